@@ -1,0 +1,1 @@
+//! An embedded MQTT 5 broker for A2A agents.

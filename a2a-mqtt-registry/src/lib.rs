@@ -1,0 +1,1 @@
+//! Registering and discovering A2A agents on an MQTT broker.

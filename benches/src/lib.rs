@@ -1,0 +1,1 @@
+//! Benchmarks of a2akit beside the official SDK.
