@@ -1,1 +1,43 @@
-//! The A2A protocol's model, errors and wire forms.
+//! The A2A 1.0 protocol as plain data: the model, the errors, the list of operations, the reducer
+//! and the JSON-RPC framing. This crate does no I/O.
+//!
+//! The types go straight through serde. They are written as camelCase with no nulls, and read in
+//! every spelling that ProtoJSON allows.
+//!
+//! ```
+//! use a2akit_core::{Artifact, Task, TaskArtifactUpdateEvent, TaskState};
+//!
+//! let mut task = Task::new(TaskState::Working);
+//! for word in ["Hello, ", "world"] {
+//!     let chunk = Artifact::new(word).id("answer");
+//!     task.apply(TaskArtifactUpdateEvent::new(chunk).append(true).into());
+//! }
+//! assert_eq!(task.text(), "Hello, world");
+//! ```
+
+#[macro_use]
+mod lenient;
+
+mod card;
+mod error;
+mod id;
+pub mod json;
+pub mod jsonrpc;
+mod model;
+mod operation;
+pub mod protocol;
+mod reducer;
+mod size;
+mod terminal;
+mod timestamp;
+mod validate;
+
+pub use card::*;
+pub use error::{A2AError, ErrorKind};
+pub use id::Id;
+pub use model::*;
+pub use operation::{Operation, Request};
+pub use reducer::Reducer;
+pub use size::{Measure, Size};
+pub use terminal::printable;
+pub use timestamp::Timestamp;

@@ -1,0 +1,12 @@
+//! The agent card, and a reader for cards as people really write them.
+
+mod agent;
+mod document;
+mod field;
+mod reader;
+mod security;
+mod security_reader;
+
+pub use agent::*;
+pub use document::{CardDocument, Oddity};
+pub use security::*;

@@ -1,0 +1,19 @@
+//! Messages, tasks, events, and the parameters of the operations.
+
+mod event;
+mod message;
+mod params;
+mod part;
+mod part_json;
+mod push;
+mod task;
+
+pub use event::{Event, SendMessageResponse, TaskArtifactUpdateEvent, TaskStatusUpdateEvent};
+pub use message::{Message, Role};
+pub use params::*;
+pub use part::{IntoParts, Part, PartContent};
+pub use push::*;
+pub use task::{Artifact, Task, TaskState, TaskStatus};
+
+/// Free-form JSON by key. An empty map is left off the wire.
+pub type Metadata = serde_json::Map<String, serde_json::Value>;

@@ -1,0 +1,89 @@
+//! The eleven operations, listed once. Bindings only frame them.
+
+use serde::{Serialize, Serializer};
+
+use crate::model::*;
+use crate::{A2AError, Id, json};
+
+macro_rules! operations {
+    ($($(#[$doc:meta])* $name:ident($params:ty);)*) => {
+        /// An operation of the protocol.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Operation { $($(#[$doc])* $name,)* }
+
+        /// An operation with its parameters. It serializes as the parameters.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub enum Request { $($(#[$doc])* $name($params),)* }
+
+        impl Operation {
+            /// Every operation.
+            pub const ALL: &'static [Self] = &[$(Self::$name),*];
+
+            /// The method's name in JSON-RPC and gRPC.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$name => stringify!($name),)* }
+            }
+
+            /// Reads this operation's parameters from JSON whose depth has been checked.
+            pub fn read_params(self, params: &str) -> Result<Request, A2AError> {
+                let request = match self { $(Self::$name => json::read(params).map(Request::$name),)* };
+                request.map_err(|error| error.into_invalid_param())
+            }
+        }
+
+        impl Request {
+            /// The operation that is asked for.
+            pub fn operation(&self) -> Operation {
+                match self { $(Self::$name(_) => Operation::$name,)* }
+            }
+
+            /// The tenant that the request is for.
+            pub fn tenant_mut(&mut self) -> &mut Option<Id> {
+                match self { $(Self::$name(params) => &mut params.tenant,)* }
+            }
+        }
+
+        impl Serialize for Request {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                match self { $(Self::$name(params) => params.serialize(serializer),)* }
+            }
+        }
+    };
+}
+
+operations! {
+    /// Sends a message, for a message or a task.
+    SendMessage(SendMessageRequest);
+    /// Sends a message, for a stream of events.
+    SendStreamingMessage(SendMessageRequest);
+    /// Gets a task.
+    GetTask(GetTaskRequest);
+    /// Lists the caller's tasks.
+    ListTasks(ListTasksRequest);
+    /// Cancels a task.
+    CancelTask(CancelTaskRequest);
+    /// Streams a task that has not ended.
+    SubscribeToTask(SubscribeToTaskRequest);
+    /// Adds a webhook to a task.
+    CreateTaskPushNotificationConfig(TaskPushNotificationConfig);
+    /// Gets one of a task's webhooks.
+    GetTaskPushNotificationConfig(TaskPushNotificationConfigRequest);
+    /// Lists a task's webhooks.
+    ListTaskPushNotificationConfigs(ListTaskPushNotificationConfigsRequest);
+    /// Removes one of a task's webhooks.
+    DeleteTaskPushNotificationConfig(TaskPushNotificationConfigRequest);
+    /// Gets the card that authenticated callers see.
+    GetExtendedAgentCard(GetExtendedAgentCardRequest);
+}
+
+impl Operation {
+    /// The operation with this method name.
+    pub fn from_name(name: &str) -> Option<Self> {
+        Self::ALL.iter().copied().find(|operation| operation.name() == name)
+    }
+
+    /// Whether the answer is a stream of events.
+    pub fn is_streaming(self) -> bool {
+        matches!(self, Self::SendStreamingMessage | Self::SubscribeToTask)
+    }
+}

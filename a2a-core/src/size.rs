@@ -1,0 +1,179 @@
+//! How large a value is, found without encoding it.
+
+use std::iter::Sum;
+use std::ops::{Add, Sub};
+
+use serde_json::Value;
+
+use crate::{Artifact, Event, Id, Message, Metadata, Part, PartContent, Task, TaskStatus};
+
+/// What one part, message, artifact or JSON value takes in memory, beside its text.
+const BYTES_PER_ITEM: usize = 64;
+
+/// The size of a value, as limits and stores count it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Size {
+    /// About the length of its JSON, with files counted before base64.
+    pub bytes: usize,
+    /// How many separate allocations it is made of, roughly.
+    pub items: usize,
+    /// How deep its data and metadata nest.
+    pub depth: usize,
+}
+
+impl Size {
+    /// About how much memory the value takes.
+    pub fn memory(self) -> usize {
+        self.bytes + self.items * BYTES_PER_ITEM
+    }
+
+    fn new(bytes: usize, items: usize) -> Self {
+        Self { bytes, items, depth: 0 }
+    }
+
+    fn nested(self) -> Self {
+        Self { depth: self.depth + 1, ..self }
+    }
+}
+
+impl Add for Size {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        let depth = self.depth.max(other.depth);
+        Self { bytes: self.bytes + other.bytes, items: self.items + other.items, depth }
+    }
+}
+
+impl Sub for Size {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        let bytes = self.bytes.saturating_sub(other.bytes);
+        Self { bytes, items: self.items.saturating_sub(other.items), depth: self.depth }
+    }
+}
+
+impl Sum for Size {
+    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
+        sizes.fold(Self::default(), Add::add)
+    }
+}
+
+/// A value whose [`Size`] can be found.
+pub trait Measure {
+    /// The value's size. It costs one pass over the value.
+    fn size(&self) -> Size;
+}
+
+impl Measure for String {
+    fn size(&self) -> Size {
+        // Sums of 32 bytes cannot overflow a byte, which lets the compiler vectorise the loop.
+        let escapes = self.as_bytes().chunks(32).map(|chunk| {
+            let extra = |&byte: &u8| match byte {
+                b'"' | b'\\' | b'\n' | b'\r' | b'\t' => 1,
+                _ => 5 * u8::from(byte < b' '),
+            };
+            usize::from(chunk.iter().map(extra).fold(0, u8::wrapping_add))
+        });
+        Size::new(self.len() + escapes.sum::<usize>() + 3, 0)
+    }
+}
+
+impl Measure for Id {
+    fn size(&self) -> Size {
+        Size::new(self.len() + 3, 0)
+    }
+}
+
+impl<T: Measure> Measure for Option<T> {
+    fn size(&self) -> Size {
+        self.as_ref().map(|value| value.size() + Size::new(12, 0)).unwrap_or_default()
+    }
+}
+
+impl<T: Measure> Measure for Vec<T> {
+    fn size(&self) -> Size {
+        self.iter().map(T::size).sum()
+    }
+}
+
+impl Measure for Value {
+    fn size(&self) -> Size {
+        let content = match self {
+            Value::String(text) => text.size(),
+            Value::Array(items) => items.size().nested() + Size::new(3, 0),
+            // An object's first entry allocates room for eleven.
+            Value::Object(entries) => entries.size() + Size::new(3, 8),
+            Value::Number(number) => {
+                let digits = |whole: u64| whole.checked_ilog10().unwrap_or(0) as usize + 2;
+                Size::new(number.as_u64().map_or(20, digits), 0)
+            }
+            Value::Null | Value::Bool(_) => Size::new(6, 0),
+        };
+        content + Size::new(0, 1)
+    }
+}
+
+impl Measure for Metadata {
+    fn size(&self) -> Size {
+        self.iter().map(|(key, value)| key.size() + value.size()).sum::<Size>().nested()
+    }
+}
+
+impl Measure for Part {
+    fn size(&self) -> Size {
+        let content = match &self.content {
+            PartContent::Text(text) | PartContent::Url(text) => text.size(),
+            PartContent::Raw(bytes) => Size::new(bytes.len(), 0),
+            PartContent::Data(value) => value.size(),
+        };
+        content
+            + self.filename.size()
+            + self.media_type.size()
+            + self.metadata.size()
+            + Size::new(10, 2)
+    }
+}
+
+impl Measure for Message {
+    fn size(&self) -> Size {
+        let ids = self.message_id.size() + self.context_id.size() + self.task_id.size();
+        let lists = self.parts.size() + self.extensions.size() + self.reference_task_ids.size();
+        ids + lists + self.metadata.size() + Size::new(48, 1)
+    }
+}
+
+impl Measure for Artifact {
+    fn size(&self) -> Size {
+        let names = self.artifact_id.size() + self.name.size() + self.description.size();
+        names + self.parts.size() + self.extensions.size() + self.metadata.size() + Size::new(26, 2)
+    }
+}
+
+impl Measure for TaskStatus {
+    fn size(&self) -> Size {
+        self.message.as_deref().map(Message::size).unwrap_or_default() + Size::new(88, 0)
+    }
+}
+
+impl Measure for Task {
+    fn size(&self) -> Size {
+        let lists = self.artifacts.size() + self.history.size() + self.metadata.size();
+        self.id.size() + self.context_id.size() + self.status.size() + lists + Size::new(48, 1)
+    }
+}
+
+impl Measure for Event {
+    fn size(&self) -> Size {
+        let (task_id, context_id, content, metadata) = match self {
+            Self::Message(message) => return message.size(),
+            Self::Task(task) => return task.size(),
+            Self::StatusUpdate(it) => (&it.task_id, &it.context_id, it.status.size(), &it.metadata),
+            Self::ArtifactUpdate(it) => {
+                (&it.task_id, &it.context_id, it.artifact.size(), &it.metadata)
+            }
+        };
+        task_id.size() + context_id.size() + content + metadata.size() + Size::new(64, 2)
+    }
+}
