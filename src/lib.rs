@@ -1,1 +1,37 @@
-//! a2akit.
+#![doc = include_str!("../README.md")]
+
+#[cfg(feature = "broker")]
+pub use a2akit_broker::*;
+#[cfg(feature = "client")]
+pub use a2akit_client::*;
+pub use a2akit_core::*;
+#[cfg(feature = "mqtt")]
+pub use a2akit_mqtt_registry::*;
+#[cfg(feature = "server")]
+pub use a2akit_server::*;
+pub use anyhow::{Error, Result, anyhow, bail};
+pub use async_trait::async_trait;
+pub use serde_json::{self, json};
+
+/// What most programs need: `use a2akit::prelude::*`.
+pub mod prelude {
+    #[cfg(feature = "client")]
+    pub use a2akit_client::{A2AClient, Conversation, EventStream, UrlAgentCardResolver};
+    pub use a2akit_core::{
+        A2AError, AgentCapabilities, AgentCard, AgentSkill, Artifact, ErrorKind, Event, Id,
+        ListTasksRequest, Message, Part, PartContent, Role, SendMessageRequest,
+        SendMessageResponse, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus,
+        TaskStatusUpdateEvent,
+    };
+    #[cfg(feature = "mqtt")]
+    pub use a2akit_mqtt_registry::{Directory, Query};
+    #[cfg(feature = "cli")]
+    pub use a2akit_server::ServerArgs;
+    #[cfg(feature = "server")]
+    pub use a2akit_server::{
+        A2AServer, AgentExecutor, LocalAgent, RequestContext, SessionEventProcessor, executor_fn,
+    };
+    pub use anyhow::{Result, bail};
+    pub use async_trait::async_trait;
+    pub use futures::TryStreamExt as _;
+}

@@ -1,1 +1,32 @@
-//! The A2A client of a2akit.
+//! Calls A2A agents, found by URL or on an MQTT broker.
+//!
+//! ```no_run
+//! use a2akit_client::A2AClient;
+//!
+//! # async fn run() -> Result<(), a2akit_core::A2AError> {
+//! let client = A2AClient::connect("http://localhost:8080").await?;
+//! println!("{}", client.ask("Hello").await?.text());
+//! # Ok(())
+//! # }
+//! ```
+
+mod builder;
+mod catch_up;
+mod client;
+mod conversation;
+#[cfg(feature = "mqtt")]
+mod registry;
+mod resolver;
+mod resume;
+mod route;
+mod stream;
+mod transport;
+
+pub use builder::ClientBuilder;
+pub use client::A2AClient;
+pub use conversation::Conversation;
+#[cfg(feature = "mqtt")]
+pub use registry::RegistryAgentCardResolver;
+pub use resolver::{AgentCardResolver, FoundAgent, UrlAgentCardResolver};
+pub use stream::EventStream;
+pub use transport::Network;

@@ -2,7 +2,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::lenient::{Int, NonEmpty, is_default};
-use crate::{Id, Message, Metadata, Task, TaskPushNotificationConfig, TaskState, Timestamp};
+use crate::{Id, Message, Metadata, Role, Task, TaskPushNotificationConfig, TaskState, Timestamp};
 
 /// The parameters of `SendMessage` and `SendStreamingMessage`.
 ///
@@ -28,6 +28,14 @@ impl SendMessageRequest {
     /// A blocking send of this message.
     pub fn new(message: impl Into<Message>) -> Self {
         Self { message: message.into(), ..Self::default() }
+    }
+
+    /// Gives the message the caller's role, unless it has a role.
+    pub fn with_user_role(mut self) -> Self {
+        if self.message.role == Role::Unspecified {
+            self.message.role = Role::User;
+        }
+        self
     }
 
     /// Asks for the task as soon as it exists, instead of when it has ended or waits.

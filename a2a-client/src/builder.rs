@@ -1,0 +1,104 @@
+use std::time::Duration;
+
+use a2akit_core::{A2AError, Secret, json};
+
+use crate::route::Route;
+use crate::{A2AClient, AgentCardResolver, Network, UrlAgentCardResolver};
+
+/// The settings of an [`A2AClient`].
+///
+/// ```no_run
+/// # async fn run() -> Result<(), a2akit_core::A2AError> {
+/// let client = a2akit_client::A2AClient::builder()
+///     .bearer_token("https://agents.example", "s3cret")
+///     .connect("https://agents.example/weather")
+///     .await?;
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "a builder does nothing until it connects"]
+pub struct ClientBuilder {
+    pub(crate) tokens: Vec<(String, Secret)>,
+    pub(crate) headers: Vec<(String, Secret)>,
+    pub(crate) timeout: Duration,
+    pub(crate) retries: usize,
+    pub(crate) resume_timeout: Duration,
+    pub(crate) reply_bytes: usize,
+    pub(crate) json_depth: usize,
+    #[cfg(feature = "mqtt")]
+    pub(crate) discovery_timeout: Duration,
+}
+
+impl Default for ClientBuilder {
+    fn default() -> Self {
+        Self {
+            tokens: Vec::new(),
+            headers: Vec::new(),
+            timeout: Duration::from_secs(30),
+            retries: 5,
+            resume_timeout: Duration::from_secs(30),
+            reply_bytes: 384 << 20,
+            json_depth: json::MAX_DEPTH,
+            #[cfg(feature = "mqtt")]
+            discovery_timeout: Duration::from_secs(5),
+        }
+    }
+}
+
+impl ClientBuilder {
+    /// Sends a bearer token to one origin, such as `https://agents.example`. It goes nowhere else,
+    /// whatever a card or a redirect says.
+    pub fn bearer_token(mut self, origin: impl Into<String>, token: impl Into<Secret>) -> Self {
+        self.tokens.push((origin.into(), token.into()));
+        self
+    }
+
+    /// Sends a header with every request, to any agent. It is not for credentials.
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        self.headers.push((name.into(), value.into()));
+        self
+    }
+
+    /// How long an answer that needs no work from the agent may stall. The default is 30 s.
+    ///
+    /// Sends and streams have no time-out, as an agent may be quiet for minutes.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// How often a call is tried again where that is safe. The default is 5, over about 4 s.
+    pub fn retries(mut self, retries: usize) -> Self {
+        self.retries = retries;
+        self
+    }
+
+    /// How long a broken stream tries to reach its task again. The default is 30 s.
+    pub fn resume_timeout(mut self, timeout: Duration) -> Self {
+        self.resume_timeout = timeout;
+        self
+    }
+
+    /// The largest reply or event that is read. The default is 384 MiB.
+    pub fn reply_bytes(mut self, bytes: usize) -> Self {
+        self.reply_bytes = bytes;
+        self
+    }
+
+    /// How deep the data in a reply may nest. The default is 128.
+    pub fn json_depth(mut self, levels: usize) -> Self {
+        self.json_depth = levels;
+        self
+    }
+
+    /// Fetches the card of the agent at a URL, as [`UrlAgentCardResolver`] does.
+    pub async fn connect(self, url: impl AsRef<str>) -> Result<A2AClient, A2AError> {
+        self.resolve(UrlAgentCardResolver::new(url)?).await
+    }
+
+    /// Takes the best agent that a resolver finds. An `AgentCard` is a resolver of itself.
+    pub async fn resolve(self, resolver: impl AgentCardResolver) -> Result<A2AClient, A2AError> {
+        Ok(A2AClient { route: Route::find(Network::new(self)?, Box::new(resolver)).await? })
+    }
+}

@@ -1,0 +1,242 @@
+use std::fmt;
+use std::sync::Arc;
+
+use a2akit_core::{
+    A2AError, AgentCard, CancelTaskRequest, ErrorKind, Event, GetTaskRequest, Id,
+    ListTaskPushNotificationConfigsRequest, ListTaskPushNotificationConfigsResponse,
+    ListTasksRequest, ListTasksResponse, Request, SendMessageRequest, SendMessageResponse,
+    SubscribeToTaskRequest, Task, TaskPushNotificationConfig, TaskPushNotificationConfigRequest,
+    TaskState,
+};
+use futures::TryStreamExt;
+use serde::de::{DeserializeOwned, IgnoredAny};
+
+use crate::route::{Route, remote};
+use crate::transport::{Call, Peer};
+use crate::{AgentCardResolver, ClientBuilder, Conversation, EventStream};
+
+/// Calls an agent. Clones are cheap, and share their connections.
+///
+/// A call that fails for a passing reason is tried again where that cannot run anything twice: a
+/// send only if it never connected, or if the agent's card declares `Idempotency-Key`.
+#[derive(Clone)]
+pub struct A2AClient {
+    pub(crate) route: Route,
+}
+
+impl A2AClient {
+    /// A client for the agent at a URL.
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self, A2AError> {
+        Self::builder().connect(url).await
+    }
+
+    /// A client for the best agent that a resolver finds.
+    pub async fn new(resolver: impl AgentCardResolver) -> Result<Self, A2AError> {
+        Self::builder().resolve(resolver).await
+    }
+
+    /// Begins a client with other settings than the defaults.
+    pub fn builder() -> ClientBuilder {
+        ClientBuilder::default()
+    }
+
+    /// The card of the agent that calls go to.
+    pub fn card(&self) -> Arc<AgentCard> {
+        self.route.peer().card.clone()
+    }
+
+    /// Begins a conversation, which keeps the ids from one message to the next.
+    pub fn conversation(&self) -> Conversation {
+        Conversation::new(self.clone())
+    }
+
+    /// Sends a message, and waits for the agent's answer or question.
+    ///
+    /// A task that fails, or is rejected or cancelled, is a `TaskFailed` error with its reason.
+    pub async fn ask(
+        &self,
+        request: impl Into<SendMessageRequest>,
+    ) -> Result<SendMessageResponse, A2AError> {
+        succeeded(self.settle(request.into()).await?.0)
+    }
+
+    /// Sends a message, and gives the agent's reply as it is.
+    pub async fn send_message(
+        &self,
+        request: impl Into<SendMessageRequest>,
+    ) -> Result<SendMessageResponse, A2AError> {
+        self.call(Request::SendMessage(request.into().with_user_role())).await
+    }
+
+    /// Sends a message, and streams the answer. It returns once the first event has come.
+    ///
+    /// An agent that does not stream gives its whole answer as one event.
+    pub async fn stream(
+        &self,
+        request: impl Into<SendMessageRequest>,
+    ) -> Result<EventStream, A2AError> {
+        self.stream_after(request.into(), None).await
+    }
+
+    /// Streams a task that has not ended, beginning with the task as it stands. The stream of a task
+    /// that is waiting stays open for its next turn.
+    pub async fn subscribe(&self, task_id: impl Into<Id>) -> Result<EventStream, A2AError> {
+        let request =
+            Request::SubscribeToTask(SubscribeToTaskRequest { tenant: None, id: task_id.into() });
+        let ((first, rest), peer) = self.route.call(request, Call::open).await?;
+        Ok(EventStream::subscription(self.route.pinned_to(peer), first, rest))
+    }
+
+    /// Gets a task, by its id or a [`GetTaskRequest`].
+    pub async fn get_task(&self, request: impl Into<GetTaskRequest>) -> Result<Task, A2AError> {
+        self.call(Request::GetTask(request.into())).await
+    }
+
+    /// Lists one page of the caller's tasks.
+    pub async fn list_tasks(
+        &self,
+        request: ListTasksRequest,
+    ) -> Result<ListTasksResponse, A2AError> {
+        self.call(Request::ListTasks(request)).await
+    }
+
+    /// Cancels a task. One that has already ended is a `TaskNotCancelable` error.
+    pub async fn cancel_task(
+        &self,
+        request: impl Into<CancelTaskRequest>,
+    ) -> Result<Task, A2AError> {
+        let request = request.into();
+        let task_id = &request.id.clone();
+        let attempt = |call: Call| async move {
+            let (peer, is_repeat) = (call.peer.clone(), call.is_repeat);
+            match call.unary::<Task>().await {
+                // The attempt whose reply was lost may be what ended the task.
+                Err(error) if is_repeat && error.kind() == ErrorKind::TaskNotCancelable => {
+                    let task: Task =
+                        Call::new(peer, Request::GetTask(task_id.into())).unary().await?;
+                    if task.state() == TaskState::Canceled { Ok(task) } else { Err(error) }
+                }
+                reply => reply,
+            }
+        };
+        Ok(self.route.call(Request::CancelTask(request), attempt).await?.0)
+    }
+
+    /// Adds a webhook to a task.
+    pub async fn create_push_config(
+        &self,
+        mut config: TaskPushNotificationConfig,
+    ) -> Result<TaskPushNotificationConfig, A2AError> {
+        // With an id of ours, a retry replaces the webhook instead of adding a second.
+        if config.id.is_empty() {
+            config.id = Id::random();
+        }
+        self.call(Request::CreateTaskPushNotificationConfig(config)).await
+    }
+
+    /// Gets one of a task's webhooks.
+    pub async fn get_push_config(
+        &self,
+        task_id: impl Into<Id>,
+        config_id: impl Into<Id>,
+    ) -> Result<TaskPushNotificationConfig, A2AError> {
+        let request = TaskPushNotificationConfigRequest::new(task_id, config_id);
+        self.call(Request::GetTaskPushNotificationConfig(request)).await
+    }
+
+    /// Lists a task's webhooks.
+    pub async fn list_push_configs(
+        &self,
+        request: impl Into<ListTaskPushNotificationConfigsRequest>,
+    ) -> Result<ListTaskPushNotificationConfigsResponse, A2AError> {
+        self.call(Request::ListTaskPushNotificationConfigs(request.into())).await
+    }
+
+    /// Removes one of a task's webhooks.
+    pub async fn delete_push_config(
+        &self,
+        task_id: impl Into<Id>,
+        config_id: impl Into<Id>,
+    ) -> Result<(), A2AError> {
+        let request = TaskPushNotificationConfigRequest::new(task_id, config_id);
+        let deleted = self
+            .route
+            .call(Request::DeleteTaskPushNotificationConfig(request), Call::optional::<IgnoredAny>);
+        deleted.await.map(drop)
+    }
+
+    /// Gets the card that the agent shows to authenticated callers.
+    pub async fn extended_card(&self) -> Result<AgentCard, A2AError> {
+        self.call(Request::GetExtendedAgentCard(Default::default())).await
+    }
+
+    async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T, A2AError> {
+        Ok(self.route.call(request, Call::unary).await?.0)
+    }
+
+    /// Sends a message, and follows its task until that has ended or waits.
+    pub(crate) async fn settle(
+        &self,
+        request: SendMessageRequest,
+    ) -> Result<(SendMessageResponse, Arc<Peer>), A2AError> {
+        match self.route.call(Request::SendMessage(request.with_user_role()), Call::unary).await? {
+            (SendMessageResponse::Task(task), peer) if !task.state().is_settled() => {
+                let mut events =
+                    EventStream::answer(self.route.pinned_to(peer.clone()), task.into(), None);
+                while events.try_next().await?.is_some() {}
+                Ok((SendMessageResponse::Task(events.into_task().unwrap_or_default()), peer))
+            }
+            settled => Ok(settled),
+        }
+    }
+
+    /// `earlier` is the task that the message continues, where the caller has seen it.
+    pub(crate) async fn stream_after(
+        &self,
+        request: SendMessageRequest,
+        earlier: Option<Task>,
+    ) -> Result<EventStream, A2AError> {
+        let request = request.with_user_role();
+        let already_seen =
+            if request.message.task_id.is_some() { earlier } else { Some(Task::default()) };
+        let attempt = |call: Call| async move {
+            let is_repeat = call.is_repeat;
+            if call.peer.streams() {
+                return call.open().await.map(|(first, rest)| (first, Some(rest), is_repeat));
+            }
+            call.without_streaming()
+                .unary::<SendMessageResponse>()
+                .await
+                .map(|reply| (reply.into(), None, false))
+        };
+        let ((first, rest, is_repeat), peer) =
+            self.route.call(Request::SendStreamingMessage(request), attempt).await?;
+        let route = self.route.pinned_to(peer);
+        Ok(match (first, already_seen.filter(|_| is_repeat)) {
+            (Event::Task(snapshot), Some(seen)) => {
+                EventStream::joined_late(route, seen, snapshot, rest)
+            }
+            (first, _) => EventStream::answer(route, first, rest),
+        })
+    }
+}
+
+/// Turns a task that ended without its result into an error.
+pub(crate) fn succeeded(reply: SendMessageResponse) -> Result<SendMessageResponse, A2AError> {
+    let Some(task) =
+        reply.task().filter(|it| it.state().is_terminal() && it.state() != TaskState::Completed)
+    else {
+        return Ok(reply);
+    };
+    let reason =
+        Some(task.status.text()).filter(|text| !text.is_empty()).map(|text| format!(": {text}"));
+    let problem =
+        format!("task {} ended as {}{}", task.id, task.state(), reason.unwrap_or_default());
+    Err(remote(A2AError::new(ErrorKind::TaskFailed, problem).with_task_id(&task.id)))
+}
+
+impl fmt::Debug for A2AClient {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("A2AClient").field(&self.route.peer().identity).finish()
+    }
+}

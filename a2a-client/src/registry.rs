@@ -1,0 +1,67 @@
+//! Finding agents on an MQTT broker.
+
+use std::time::Duration;
+
+use a2akit_core::{A2AError, ErrorKind};
+use a2akit_mqtt_registry::{Directory, Query};
+use async_trait::async_trait;
+
+use crate::{A2AClient, AgentCardResolver, ClientBuilder, FoundAgent, Network};
+
+/// Finds the agents in a [`Directory`] that match a query, those that are online first.
+#[derive(Clone)]
+pub struct RegistryAgentCardResolver {
+    directory: Directory,
+    query: Query,
+}
+
+impl RegistryAgentCardResolver {
+    /// A resolver for this query.
+    pub fn new(directory: &Directory, query: Query) -> Self {
+        Self { directory: directory.clone(), query }
+    }
+}
+
+#[async_trait]
+impl AgentCardResolver for RegistryAgentCardResolver {
+    async fn resolve(&self, _: &Network) -> Result<Vec<FoundAgent>, A2AError> {
+        let entries = self.directory.list(&self.query);
+        if entries.is_empty() {
+            let problem = format!("no agent on the broker matches the query: {}", self.query);
+            return Err(A2AError::new(ErrorKind::AgentNotFound, problem));
+        }
+        Ok(entries
+            .iter()
+            .map(|it| FoundAgent { identity: it.address.to_string(), card: it.card().clone() })
+            .collect())
+    }
+}
+
+impl ClientBuilder {
+    /// How long [`discover`](Self::discover) waits for an agent to appear. The default is 5 s.
+    pub fn discovery_timeout(mut self, timeout: Duration) -> Self {
+        self.discovery_timeout = timeout;
+        self
+    }
+
+    /// Takes the best agent that matches a query. See [`A2AClient::discover`].
+    pub async fn discover(
+        self,
+        directory: &Directory,
+        query: Query,
+    ) -> Result<A2AClient, A2AError> {
+        // The resolver reports it if none has appeared.
+        _ = tokio::time::timeout(self.discovery_timeout, directory.wait_for(&query)).await;
+        self.resolve(RegistryAgentCardResolver::new(directory, query)).await
+    }
+}
+
+impl A2AClient {
+    /// A client for the agents that match a query. It waits up to 5 s for one to appear.
+    ///
+    /// It calls online agents first, and turns to the next when it cannot connect. A message that
+    /// may have been accepted, or that belongs to a conversation, never goes to a second agent.
+    pub async fn discover(directory: &Directory, query: Query) -> Result<Self, A2AError> {
+        Self::builder().discover(directory, query).await
+    }
+}

@@ -1,0 +1,109 @@
+//! Finding an agent's card.
+
+use a2akit_core::protocol::{CARD_PATH, OLD_CARD_PATH};
+use a2akit_core::{A2AError, AgentCard, CardDocument, ErrorKind};
+use async_trait::async_trait;
+use url::Url;
+
+use crate::Network;
+use crate::transport::{parse_http_url, shown};
+
+/// An agent that a resolver has found.
+#[derive(Clone, Debug)]
+pub struct FoundAgent {
+    /// Stays the same when the agent moves: its address on the broker, or where its card is served.
+    pub identity: String,
+    /// Its card.
+    pub card: AgentCard,
+}
+
+/// Finds the agents that a client may call.
+///
+/// A client asks again whenever it cannot connect, to follow an agent that has moved or to turn to
+/// the next one.
+#[async_trait]
+pub trait AgentCardResolver: Send + Sync + 'static {
+    /// The agents, the best first.
+    async fn resolve(&self, network: &Network) -> Result<Vec<FoundAgent>, A2AError>;
+}
+
+#[async_trait]
+impl AgentCardResolver for AgentCard {
+    async fn resolve(&self, _: &Network) -> Result<Vec<FoundAgent>, A2AError> {
+        Ok(vec![FoundAgent { identity: self.name.clone(), card: self.clone() }])
+    }
+}
+
+/// Fetches a card over HTTP.
+///
+/// A URL that ends in `.json` is the card's own. Under any other, the card is looked for at the
+/// well-known paths, then at those of the host's root, and last at the URL itself.
+#[derive(Clone)]
+pub struct UrlAgentCardResolver {
+    url: Url,
+}
+
+impl UrlAgentCardResolver {
+    /// A resolver for the agent at this URL.
+    pub fn new(url: impl AsRef<str>) -> Result<Self, A2AError> {
+        Ok(Self { url: parse_http_url(url.as_ref(), ErrorKind::InvalidConfig)? })
+    }
+
+    /// The card, with its raw JSON. `&Network::default()` will do where no credentials are needed.
+    pub async fn fetch(&self, network: &Network) -> Result<CardDocument, A2AError> {
+        // Sites answer unknown paths with all kinds of things, so only the first problem is told.
+        let mut first_problem = None;
+        for url in self.places() {
+            match network.get_card(url).await.and_then(|bytes| CardDocument::read(&bytes)) {
+                Ok(document) => return Ok(document),
+                Err(error) if error.kind() == ErrorKind::AgentNotFound => {}
+                Err(error) if error.kind() == ErrorKind::InvalidCard => {
+                    _ = first_problem.get_or_insert(error)
+                }
+                // The card may be there after all, and the root's could be another agent's.
+                Err(error) => return Err(first_problem.unwrap_or(error)),
+            }
+        }
+        Err(first_problem.unwrap_or_else(|| {
+            let tried: Vec<String> = self.places().iter().map(shown).collect();
+            A2AError::new(
+                ErrorKind::AgentNotFound,
+                format!("there is no agent card at {}", tried.join(" or ")),
+            )
+        }))
+    }
+
+    fn places(&self) -> Vec<Url> {
+        let base = self.url.path().trim_end_matches('/');
+        let mut paths = Vec::new();
+        if !base.ends_with(".json") {
+            let bases = [base].into_iter().chain((!base.is_empty()).then_some(""));
+            paths.extend(
+                bases.flat_map(|base| {
+                    [CARD_PATH, OLD_CARD_PATH].map(|path| format!("{base}{path}"))
+                }),
+            );
+        }
+        paths.extend((!base.is_empty()).then(|| self.url.path().to_owned()));
+        let at = |path: &String| {
+            let mut url = self.url.clone();
+            url.set_path(path);
+            url
+        };
+        paths.iter().map(at).collect()
+    }
+}
+
+impl std::fmt::Debug for UrlAgentCardResolver {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("UrlAgentCardResolver").field(&shown(&self.url)).finish()
+    }
+}
+
+#[async_trait]
+impl AgentCardResolver for UrlAgentCardResolver {
+    async fn resolve(&self, network: &Network) -> Result<Vec<FoundAgent>, A2AError> {
+        let card = self.fetch(network).await?.into_card();
+        Ok(vec![FoundAgent { identity: shown(&self.url), card }])
+    }
+}

@@ -1,0 +1,152 @@
+//! Which agent a call goes to, and when it may be tried again.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use a2akit_core::protocol::IDEMPOTENCY_EXTENSION;
+use a2akit_core::{A2AError, ErrorKind, Id, Request};
+use backon::{BackoffBuilder, ExponentialBuilder};
+use parking_lot::Mutex;
+
+use crate::transport::{Call, Peer};
+use crate::{AgentCardResolver, ClientBuilder, Network};
+
+#[derive(Clone)]
+pub(crate) struct Route {
+    shared: Arc<Shared>,
+    current: Arc<Mutex<Arc<Peer>>>,
+    /// A pinned route follows its agent when that moves, but turns to no other.
+    is_pinned: bool,
+}
+
+struct Shared {
+    network: Arc<Network>,
+    resolver: Box<dyn AgentCardResolver>,
+}
+
+pub(crate) fn backoff() -> ExponentialBuilder {
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(80))
+        .with_max_delay(Duration::from_secs(2))
+        .with_jitter()
+}
+
+/// Marks an error as a call's, so that an agent which makes the call does not show it as its own.
+pub(crate) fn remote(error: A2AError) -> A2AError {
+    let code = error.code();
+    if error.is_remote() { error } else { error.with_remote(code, None) }
+}
+
+impl Route {
+    pub(crate) async fn find(
+        network: Network,
+        resolver: Box<dyn AgentCardResolver>,
+    ) -> Result<Self, A2AError> {
+        let shared = Arc::new(Shared { network: Arc::new(network), resolver });
+        let mut first_problem = None;
+        for found in shared.resolver.resolve(&shared.network).await.map_err(remote)? {
+            match Peer::new(found, &shared.network) {
+                Ok(peer) => {
+                    return Ok(Self {
+                        shared,
+                        current: Arc::new(Mutex::new(peer)),
+                        is_pinned: false,
+                    });
+                }
+                Err(problem) => _ = first_problem.get_or_insert(problem),
+            }
+        }
+        let none = || A2AError::new(ErrorKind::AgentNotFound, "the resolver found no agent");
+        Err(remote(first_problem.unwrap_or_else(none)))
+    }
+
+    pub(crate) fn settings(&self) -> &ClientBuilder {
+        &self.shared.network.settings
+    }
+
+    pub(crate) fn peer(&self) -> Arc<Peer> {
+        self.current.lock().clone()
+    }
+
+    /// A route that stays with this agent.
+    pub(crate) fn pinned_to(&self, peer: Arc<Peer>) -> Self {
+        Self { shared: self.shared.clone(), current: Arc::new(Mutex::new(peer)), is_pinned: true }
+    }
+
+    /// Makes a call with the usual number of retries.
+    pub(crate) async fn call<T, Attempt: Future<Output = Result<T, A2AError>>>(
+        &self,
+        request: Request,
+        attempt: impl Fn(Call) -> Attempt,
+    ) -> Result<(T, Arc<Peer>), A2AError> {
+        self.call_with(request, backoff().with_max_times(self.settings().retries), attempt).await
+    }
+
+    /// Makes a call, and tries again after each delay for as long as that cannot run anything twice.
+    pub(crate) async fn call_with<T, Attempt: Future<Output = Result<T, A2AError>>>(
+        &self,
+        request: Request,
+        delays: ExponentialBuilder,
+        attempt: impl Fn(Call) -> Attempt,
+    ) -> Result<(T, Arc<Peer>), A2AError> {
+        let sent = match &request {
+            Request::SendMessage(send) | Request::SendStreamingMessage(send) => Some(&send.message),
+            _ => None,
+        };
+        let is_send = sent.is_some();
+        let any_agent_will_do = !self.is_pinned
+            && sent.is_some_and(|it| it.task_id.is_none() && it.context_id.is_none());
+        let (request, retry_key) = (Arc::new(request), is_send.then(Id::random));
+        let (mut peer, mut delays) = (self.peer(), delays.build());
+        let mut unreachable = Vec::new();
+        // Set once an attempt may have been accepted.
+        let mut doubt: Option<A2AError> = None;
+        loop {
+            let retry_key =
+                retry_key.clone().filter(|_| peer.card.has_extension(IDEMPOTENCY_EXTENSION));
+            let may_repeat = !is_send || retry_key.is_some();
+            let call = Call {
+                peer: peer.clone(),
+                request: request.clone(),
+                retry_key,
+                is_repeat: doubt.is_some(),
+            };
+            let error = match attempt(call).await {
+                Ok(reply) => return Ok((reply, peer)),
+                Err(error) => remote(error),
+            };
+            if error.kind() == ErrorKind::Unreachable {
+                unreachable.push(peer.clone());
+                if !(is_send && doubt.is_some())
+                    && let Some(next) = self.relocate(&peer, any_agent_will_do, &unreachable).await
+                {
+                    peer = next;
+                    continue;
+                }
+            } else if error.kind().is_transient() && may_repeat {
+                doubt = Some(error.clone());
+            } else {
+                return Err(error);
+            }
+            let Some(delay) = delays.next() else { return Err(doubt.unwrap_or(error)) };
+            tokio::time::sleep(delay).await;
+        }
+    }
+
+    /// Turns to an endpoint that has not been tried: the same agent's new one, or another agent's.
+    async fn relocate(
+        &self,
+        from: &Peer,
+        any_agent_will_do: bool,
+        tried: &[Arc<Peer>],
+    ) -> Option<Arc<Peer>> {
+        let found = self.shared.resolver.resolve(&self.shared.network).await.ok()?;
+        let next = found
+            .into_iter()
+            .filter(|agent| any_agent_will_do || agent.identity == from.identity)
+            .filter_map(|agent| Peer::new(agent, &self.shared.network).ok())
+            .find(|peer| tried.iter().all(|earlier| earlier.url != peer.url))?;
+        *self.current.lock() = next.clone();
+        Some(next)
+    }
+}

@@ -1,0 +1,52 @@
+use a2akit_core::{Artifact, Id, IntoParts, TaskArtifactUpdateEvent};
+use anyhow::Result;
+
+use crate::SessionEventProcessor;
+
+/// Streams one artifact in chunks, and sets `append` and `lastChunk` itself.
+///
+/// ```
+/// # async fn run(events: a2akit_server::SessionEventProcessor) -> anyhow::Result<()> {
+/// let mut poem = events.artifact_writer("poem");
+/// poem.write("An old pond, ").await?;
+/// poem.finish("a frog jumps in").await?;
+/// events.complete().await
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct ArtifactWriter {
+    events: SessionEventProcessor,
+    artifact_id: Id,
+    /// Only the first chunk carries the name.
+    name: Option<String>,
+}
+
+impl ArtifactWriter {
+    pub(crate) fn new(events: SessionEventProcessor, name: String) -> Self {
+        Self { events, artifact_id: Id::random(), name: Some(name) }
+    }
+
+    /// The artifact's id.
+    pub fn id(&self) -> &Id {
+        &self.artifact_id
+    }
+
+    /// Sends a chunk.
+    pub async fn write(&mut self, chunk: impl IntoParts) -> Result<()> {
+        self.send(Artifact::new(chunk), false).await
+    }
+
+    /// Sends the last chunk. Give `""` where the end was not known in advance.
+    pub async fn finish(mut self, last_chunk: impl IntoParts) -> Result<()> {
+        self.send(Artifact::new(last_chunk), true).await
+    }
+
+    async fn send(&mut self, chunk: Artifact, is_last: bool) -> Result<()> {
+        let chunk = Artifact { name: self.name.clone(), ..chunk.id(&self.artifact_id) };
+        // The engine clears `append` on the chunk that creates the artifact.
+        let update = TaskArtifactUpdateEvent::new(chunk).append(true).last_chunk(is_last);
+        self.events.send_task_event(update).await?;
+        self.name = None;
+        Ok(())
+    }
+}

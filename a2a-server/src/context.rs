@@ -1,0 +1,129 @@
+use std::borrow::Cow;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use a2akit_core::{Id, Message, Metadata, SendMessageConfiguration, Task};
+use http::HeaderMap;
+use tokio_util::sync::CancellationToken;
+
+use crate::Caller;
+use crate::engine::Engine;
+use crate::storage::{ContextMessageStorage, ContextTaskStorage, StorageKey};
+
+/// Who made a request, and with which headers.
+#[derive(Default)]
+pub(crate) struct Origin {
+    pub(crate) caller: Caller,
+    pub(crate) headers: HeaderMap,
+}
+
+/// The request that began a turn.
+pub(crate) struct TurnRequest {
+    pub(crate) origin: Origin,
+    pub(crate) message: Arc<Message>,
+    pub(crate) configuration: SendMessageConfiguration,
+    pub(crate) metadata: Metadata,
+    pub(crate) task_id: Id,
+    pub(crate) context: StorageKey,
+}
+
+/// What an executor knows about its turn. Clones are cheap.
+#[derive(Clone)]
+pub struct RequestContext(Arc<Inner>);
+
+struct Inner {
+    engine: Arc<Engine>,
+    request: TurnRequest,
+    task: Option<Arc<Task>>,
+    token: CancellationToken,
+    joined_text: OnceLock<String>,
+}
+
+impl RequestContext {
+    pub(crate) fn new(engine: Arc<Engine>, request: TurnRequest, task: Option<Arc<Task>>) -> Self {
+        let (token, joined_text) = Default::default();
+        Self(Arc::new(Inner { engine, request, task, token, joined_text }))
+    }
+
+    pub(crate) fn request(&self) -> &TurnRequest {
+        &self.0.request
+    }
+
+    /// The caller's message. In `cancel`, it is the caller's latest message to the task.
+    pub fn message(&self) -> &Message {
+        &self.request().message
+    }
+
+    /// The message's text parts, one to a line.
+    pub fn text(&self) -> &str {
+        if let Some(joined) = self.0.joined_text.get() {
+            return joined;
+        }
+        match self.message().text() {
+            Cow::Borrowed(text) => text,
+            Cow::Owned(joined) => self.0.joined_text.get_or_init(|| joined),
+        }
+    }
+
+    /// The id that the task has, or will have once the turn sends a task event.
+    pub fn task_id(&self) -> &Id {
+        &self.request().task_id
+    }
+
+    /// The id of the conversation.
+    pub fn context_id(&self) -> &Id {
+        self.request().context.id()
+    }
+
+    /// The task that the message continues, as it stood before the message: its status holds the
+    /// question that is being answered. `None` on a first turn.
+    pub fn task(&self) -> Option<&Task> {
+        self.0.task.as_deref()
+    }
+
+    /// Who is calling.
+    pub fn caller(&self) -> &Caller {
+        &self.request().origin.caller
+    }
+
+    /// The request's headers.
+    pub fn headers(&self) -> &HeaderMap {
+        &self.request().origin.headers
+    }
+
+    /// How the caller wants to be answered, such as the media types that it accepts.
+    pub fn configuration(&self) -> &SendMessageConfiguration {
+        &self.request().configuration
+    }
+
+    /// The request's metadata. The message has metadata of its own.
+    pub fn metadata(&self) -> &Metadata {
+        &self.request().metadata
+    }
+
+    /// Signalled when the task is cancelled, or the server stops the turn at shutdown.
+    ///
+    /// The run is then dropped, so only work that it has spawned needs to watch the token.
+    pub fn cancellation_token(&self) -> &CancellationToken {
+        &self.0.token
+    }
+
+    /// The tasks of this conversation.
+    pub fn task_storage(&self) -> ContextTaskStorage<'_> {
+        ContextTaskStorage::new(&*self.0.engine.tasks, &self.request().context)
+    }
+
+    /// Both sides' messages in this conversation, up to and including the current one.
+    pub fn message_storage(&self) -> ContextMessageStorage<'_> {
+        ContextMessageStorage::new(&*self.0.engine.messages, &self.request().context)
+    }
+}
+
+/// Shows no headers and no message, as they may hold secrets.
+impl fmt::Debug for RequestContext {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("RequestContext");
+        fields.field("task_id", self.task_id()).field("context_id", self.context_id());
+        fields.field("caller", &self.caller().name()).finish_non_exhaustive()
+    }
+}

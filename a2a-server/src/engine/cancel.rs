@@ -1,0 +1,86 @@
+use std::sync::Arc;
+
+use a2akit_core::{A2AError, CancelTaskRequest, ErrorKind, Role, Task, TaskState};
+
+use super::feed::has_ended;
+use super::turn::guarded;
+use super::writer::Author;
+use super::{Engine, LiveTask, detached};
+use crate::context::{Origin, TurnRequest};
+use crate::storage::StorageKey;
+use crate::{RequestContext, SessionEventProcessor};
+
+impl Engine {
+    pub(crate) async fn cancel(
+        self: &Arc<Self>,
+        origin: Origin,
+        request: CancelTaskRequest,
+    ) -> Result<Arc<Task>, A2AError> {
+        let live = self.live_task(StorageKey::new(origin.caller.owner(), &request.id));
+        let cancelling = tokio::spawn(async move { cancel(&live, origin, request).await });
+        detached::outcome(cancelling).await
+    }
+}
+
+async fn cancel(
+    live: &Arc<LiveTask>,
+    origin: Origin,
+    request: CancelTaskRequest,
+) -> Result<Arc<Task>, A2AError> {
+    let _gate = live.cancel_gate.lock().await;
+    let not_cancelable = |state| has_ended(ErrorKind::TaskNotCancelable, live.key.id(), state);
+
+    let mut writer = live.writer().await;
+    let task = writer.load().await?;
+    if task.state().is_terminal() {
+        return Err(not_cancelable(task.state()));
+    }
+    writer.state.is_cancelling = true;
+    writer.state.turn.as_ref().inspect(|turn| turn.context.cancellation_token().cancel());
+    drop(writer);
+
+    tell_executor(live, task, origin, request).await;
+
+    let mut writer = live.writer().await;
+    if let Some(turn) = &mut writer.state.turn {
+        turn.stop(A2AError::new(ErrorKind::Internal, "the task was cancelled"));
+    }
+    let stored = match writer.task_state().filter(|state| state.is_terminal()) {
+        Some(TaskState::Canceled) => Ok(()),
+        Some(first_ending) => Err(not_cancelable(first_ending)),
+        None => writer
+            .set_status(TaskState::Canceled.into(), false)
+            .await
+            .inspect_err(|it| writer.abort(it.clone())),
+    };
+    writer.state.is_cancelling = false;
+    stored?;
+    Ok(live.engine.stored(&live.key).await?.task)
+}
+
+/// Calls the executor's `cancel`. Whatever it does, the cancel goes on.
+async fn tell_executor(
+    live: &Arc<LiveTask>,
+    task: Arc<Task>,
+    origin: Origin,
+    request: CancelTaskRequest,
+) {
+    let engine = &live.engine;
+    let latest = task.history.iter().rfind(|message| message.role == Role::User);
+    let request = TurnRequest {
+        message: Arc::new(latest.cloned().unwrap_or_default()),
+        configuration: Default::default(),
+        metadata: request.metadata,
+        task_id: request.id,
+        context: StorageKey::new(origin.caller.owner(), &task.context_id),
+        origin,
+    };
+    let context = RequestContext::new(engine.clone(), request, Some(task));
+    context.cancellation_token().cancel();
+    let events = SessionEventProcessor::new(live.clone(), Author::Cancel);
+    let told = guarded(|| engine.executor.cancel(context, events));
+    let outcome = tokio::time::timeout(engine.limits.cancel_timeout, told).await;
+    if let Err(cause) = outcome.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+        tracing::warn!(task = %live.key.id(), "the executor's cancel failed: {cause:#}");
+    }
+}

@@ -1,0 +1,225 @@
+//! A task's recent events, in order, with a cursor for each reader.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, Waker};
+use std::time::Duration;
+
+use a2akit_core::{
+    A2AError, ErrorKind, Event, Message, Task, TaskArtifactUpdateEvent, TaskState,
+    TaskStatusUpdateEvent, json,
+};
+use serde::Serialize;
+use slab::Slab;
+use tokio::time::Instant;
+
+/// An [`Event`] whose large forms are shared with the store.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum SharedEvent {
+    Message(Arc<Message>),
+    Task(Arc<Task>),
+    StatusUpdate(TaskStatusUpdateEvent),
+    ArtifactUpdate(TaskArtifactUpdateEvent),
+}
+
+impl SharedEvent {
+    pub(super) fn state(&self) -> Option<TaskState> {
+        match self {
+            Self::Task(task) => Some(task.state()),
+            Self::StatusUpdate(update) => Some(update.status.state),
+            Self::Message(_) | Self::ArtifactUpdate(_) => None,
+        }
+    }
+}
+
+impl From<SharedEvent> for Event {
+    fn from(event: SharedEvent) -> Self {
+        match event {
+            SharedEvent::Message(message) => Self::Message(Arc::unwrap_or_clone(message)),
+            SharedEvent::Task(task) => Self::Task(Arc::unwrap_or_clone(task)),
+            SharedEvent::StatusUpdate(update) => Self::StatusUpdate(update),
+            SharedEvent::ArtifactUpdate(update) => Self::ArtifactUpdate(update),
+        }
+    }
+}
+
+/// An event on its way to readers.
+pub(crate) struct Entry {
+    pub(crate) event: SharedEvent,
+    json: OnceLock<Box<[u8]>>,
+}
+
+impl Entry {
+    pub(super) fn new(event: SharedEvent) -> Arc<Self> {
+        Arc::new(Self { event, json: OnceLock::new() })
+    }
+
+    /// Appends the event as JSON. The first of several readers encodes it for the others.
+    pub(crate) fn write_json(self: &Arc<Self>, buffer: &mut Vec<u8>) {
+        if let Some(json) = self.json.get() {
+            return buffer.extend_from_slice(json);
+        }
+        let start = buffer.len();
+        json::write(buffer, &self.event);
+        if Arc::strong_count(self) > 1 {
+            _ = self.json.set(buffer[start..].into());
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum Item {
+    Event(Arc<Entry>),
+    /// The turn has returned with its task waiting for credentials, which ends its streams.
+    Pause,
+    /// No more can be shown.
+    Abort(A2AError),
+}
+
+struct Slot {
+    item: Item,
+    /// The task's version once it had the item.
+    version: u64,
+    bytes: usize,
+    unread_by: usize,
+}
+
+#[derive(Default)]
+struct Cursor {
+    next: u64,
+    waker: Option<Waker>,
+    /// When upkeep first found the reader behind, if it has taken nothing since.
+    behind_since: Option<Instant>,
+    cut_off: Option<A2AError>,
+}
+
+#[derive(Default)]
+pub(super) struct Log {
+    slots: VecDeque<Slot>,
+    /// The position of the first slot.
+    start: u64,
+    bytes: usize,
+    cursors: Slab<Cursor>,
+    /// The cursors that have not been cut off.
+    readers: usize,
+    has_wakers: bool,
+}
+
+impl Log {
+    pub(super) fn has_readers(&self) -> bool {
+        self.readers > 0
+    }
+
+    fn end(&self) -> u64 {
+        self.start + self.slots.len() as u64
+    }
+
+    /// Adds a reader that will get every later item.
+    pub(super) fn attach(&mut self) -> usize {
+        self.readers += 1;
+        self.cursors.insert(Cursor { next: self.end(), ..Cursor::default() })
+    }
+
+    pub(super) fn detach(&mut self, reader: usize) {
+        let cursor = self.cursors.remove(reader);
+        if cursor.cut_off.is_none() {
+            self.release(cursor.next);
+        }
+    }
+
+    /// Adds an item, and cuts off the readers that it leaves more than `max_bytes` behind.
+    pub(super) fn push(&mut self, item: Item, version: u64, bytes: usize, max_bytes: usize) {
+        if !self.has_readers() {
+            return;
+        }
+        self.slots.push_back(Slot { item, version, bytes, unread_by: self.readers });
+        self.bytes += bytes;
+        while self.bytes > max_bytes && self.slots.len() > 1 {
+            let slowest = self.start;
+            let reason =
+                format!("the stream fell more than {max_bytes} bytes behind its task (task_bytes)");
+            self.cut_off(&reason, |cursor| cursor.next == slowest);
+        }
+        if std::mem::take(&mut self.has_wakers) {
+            self.cursors
+                .iter_mut()
+                .filter_map(|(_, cursor)| cursor.waker.take())
+                .for_each(Waker::wake);
+        }
+    }
+
+    /// Gives `take` each ready item with its version, until it declines or `max_bytes` are taken.
+    pub(super) fn poll_read(
+        &mut self,
+        reader: usize,
+        context: &Context<'_>,
+        max_bytes: usize,
+        mut take: impl FnMut(&Item, u64) -> bool,
+    ) -> Poll<Result<(), A2AError>> {
+        let end = self.end();
+        let cursor = &mut self.cursors[reader];
+        if let Some(error) = &cursor.cut_off {
+            return Poll::Ready(Err(error.clone()));
+        }
+        cursor.behind_since = None;
+        if cursor.next == end {
+            cursor.waker = Some(context.waker().clone());
+            self.has_wakers = true;
+            return Poll::Pending;
+        }
+        let mut taken_bytes = 0;
+        for slot in self.slots.range_mut((cursor.next - self.start) as usize..) {
+            cursor.next += 1;
+            slot.unread_by -= 1;
+            taken_bytes += slot.bytes;
+            if !take(&slot.item, slot.version) || taken_bytes >= max_bytes {
+                break;
+            }
+        }
+        self.trim();
+        Poll::Ready(Ok(()))
+    }
+
+    /// Notes that the reader is still accepting what it took earlier.
+    pub(super) fn note_progress(&mut self, reader: usize) {
+        self.cursors[reader].behind_since = None;
+    }
+
+    /// Cuts off the readers that have had items waiting, and taken none, for `limit`.
+    pub(super) fn cut_off_stalled(&mut self, now: Instant, limit: Duration) {
+        if self.slots.is_empty() {
+            return;
+        }
+        let end = self.end();
+        let reason = format!("the stream accepted nothing for {limit:?} (stall_timeout)");
+        self.cut_off(&reason, |it| {
+            it.next < end && now - *it.behind_since.get_or_insert(now) >= limit
+        });
+    }
+
+    fn cut_off(&mut self, reason: &str, mut is_due: impl FnMut(&mut Cursor) -> bool) {
+        let mut positions = Vec::new();
+        for (_, cursor) in &mut self.cursors {
+            if cursor.cut_off.is_none() && is_due(cursor) {
+                cursor.cut_off = Some(A2AError::new(ErrorKind::Unavailable, reason));
+                positions.push(cursor.next);
+            }
+        }
+        positions.into_iter().for_each(|next| self.release(next));
+    }
+
+    /// Stops keeping items for a reader that stood at `next`.
+    fn release(&mut self, next: u64) {
+        self.readers -= 1;
+        self.slots.range_mut((next - self.start) as usize..).for_each(|slot| slot.unread_by -= 1);
+        self.trim();
+    }
+
+    fn trim(&mut self) {
+        while let Some(slot) = self.slots.pop_front_if(|slot| slot.unread_by == 0) {
+            self.start += 1;
+            self.bytes -= slot.bytes;
+        }
+    }
+}

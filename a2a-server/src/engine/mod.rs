@@ -1,0 +1,71 @@
+//! The task engine: it runs turns, and checks, stores and then shows their events.
+//!
+//! A [`LiveTask`] exists while anything runs on a task or reads it. Its [`writer`] is the only code
+//! that changes the task, and it runs [`detached`] from every request.
+
+mod cancel;
+mod detached;
+mod feed;
+mod ledger;
+mod live;
+mod log;
+mod prepare;
+mod query;
+mod retry_keys;
+mod send;
+mod turn;
+mod upkeep;
+mod writer;
+
+use std::sync::{Arc, Once, Weak};
+
+use a2akit_core::{A2AError, Id, Task};
+
+pub(crate) use feed::Feed;
+pub(crate) use live::LiveTask;
+pub(crate) use log::SharedEvent;
+pub(crate) use writer::{Author, Wait};
+
+use crate::sharded::{KeyMap, Sharded};
+use crate::storage::{MessageStorage, StorageKey, StoredTask, TaskStorage};
+use crate::{AgentExecutor, Limits};
+
+pub(crate) struct Engine {
+    pub(crate) tasks: Arc<dyn TaskStorage>,
+    pub(crate) messages: Arc<dyn MessageStorage>,
+    pub(crate) limits: Limits,
+    executor: Box<dyn AgentExecutor>,
+    live: Sharded<KeyMap<Weak<LiveTask>>>,
+    retry_keys: retry_keys::RetryKeys,
+    turns: upkeep::TurnCount,
+    upkeep: Once,
+}
+
+impl Engine {
+    pub(crate) fn new(
+        executor: Box<dyn AgentExecutor>,
+        tasks: Arc<dyn TaskStorage>,
+        messages: Arc<dyn MessageStorage>,
+        limits: Limits,
+    ) -> Arc<Self> {
+        let (live, retry_keys, turns) = Default::default();
+        Arc::new(Self {
+            tasks,
+            messages,
+            limits,
+            executor,
+            live,
+            retry_keys,
+            turns,
+            upkeep: Once::new(),
+        })
+    }
+
+    async fn stored(&self, key: &StorageKey) -> Result<StoredTask, A2AError> {
+        self.tasks.get(key).await?.ok_or_else(|| A2AError::task_not_found(key.id()))
+    }
+
+    pub(crate) async fn task(&self, owner: &Id, task_id: &Id) -> Result<Arc<Task>, A2AError> {
+        Ok(self.stored(&StorageKey::new(owner, task_id)).await?.task)
+    }
+}

@@ -1,0 +1,141 @@
+//! `Idempotency-Key`: a send that repeats a key joins the first one instead of running again.
+
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::hash::BuildHasher;
+use std::sync::Arc;
+
+use a2akit_core::protocol::IDEMPOTENCY_HEADER;
+use a2akit_core::{A2AError, ErrorKind, Id, SendMessageRequest};
+use futures::future::Either;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::Engine;
+use crate::Limits;
+use crate::context::Origin;
+use crate::sharded::{KeyMap, SHARDS, Sharded};
+use crate::storage::StorageKey;
+
+const MAX_KEY_BYTES: usize = 255;
+
+/// Where a send's answer is stored. Keeping the answer itself here would escape the store's limit.
+#[derive(Clone)]
+pub(super) enum Answer {
+    Task(Id),
+    Message { context_id: Id, message_id: Id },
+}
+
+type Outcome = Result<Answer, A2AError>;
+
+#[derive(Default)]
+pub(super) struct RetryKeys {
+    shards: Sharded<Shard>,
+    hasher: foldhash::quality::RandomState,
+}
+
+#[derive(Default)]
+struct Shard {
+    sends: KeyMap<FirstSend>,
+    answered: VecDeque<(Instant, StorageKey)>,
+}
+
+struct FirstSend {
+    body_hash: u64,
+    /// The repeats that wait for the outcome, and then the outcome.
+    progress: Either<Vec<oneshot::Sender<Outcome>>, Outcome>,
+}
+
+impl Shard {
+    fn expire(&mut self, now: Instant, limits: &Limits) {
+        let room = limits.retry_keys.div_ceil(SHARDS);
+        while let Some((answered, key)) = self.answered.front()
+            && (now - *answered >= limits.retry_window || self.answered.len() > room)
+        {
+            self.sends.remove(key);
+            self.answered.pop_front();
+        }
+    }
+}
+
+/// The first send's hold on its key. If it is dropped unresolved, nothing ran and the key is free.
+pub(super) struct Claim {
+    engine: Arc<Engine>,
+    key: Option<StorageKey>,
+}
+
+impl Claim {
+    pub(super) fn resolve(mut self, outcome: Outcome) {
+        let Some(key) = self.key.take() else { return };
+        let mut shard = self.engine.retry_keys.shards.of(&key);
+        if let Some(first) = shard.sends.get_mut(&key)
+            && let Either::Left(repeats) =
+                std::mem::replace(&mut first.progress, Either::Right(outcome.clone()))
+        {
+            repeats.into_iter().for_each(|repeat| _ = repeat.send(outcome.clone()));
+        }
+        shard.answered.push_back((Instant::now(), key));
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        if let Some(key) = &self.key {
+            self.engine.retry_keys.shards.of(key).sends.remove(key);
+        }
+    }
+}
+
+/// A send that repeats a key.
+pub(super) struct Repeat(oneshot::Receiver<Outcome>);
+
+impl Repeat {
+    pub(super) async fn answer(self) -> Outcome {
+        self.0.await.unwrap_or_else(|_| {
+            let problem = "the first request with this Idempotency-Key was refused; send it again";
+            Err(A2AError::new(ErrorKind::Unavailable, problem))
+        })
+    }
+}
+
+impl Engine {
+    pub(super) fn claim_retry_key(
+        self: &Arc<Self>,
+        origin: &Origin,
+        request: &SendMessageRequest,
+    ) -> Result<Option<Either<Claim, Repeat>>, A2AError> {
+        let Some(header) = origin.headers.get(IDEMPOTENCY_HEADER) else { return Ok(None) };
+        let wrong = |problem: &str| A2AError::invalid_param("Idempotency-Key", problem);
+        let text = header.to_str().ok().filter(|text| (1..=MAX_KEY_BYTES).contains(&text.len()));
+        let text =
+            text.ok_or_else(|| wrong(&format!("must be 1 to {MAX_KEY_BYTES} ASCII characters")))?;
+        let key = StorageKey::new(origin.caller.owner(), &text.into());
+        let body_hash = self.retry_keys.hasher.hash_one(request);
+
+        let mut shard = self.retry_keys.shards.of(&key);
+        shard.expire(Instant::now(), &self.limits);
+        let first = match shard.sends.entry(key.clone()) {
+            Entry::Occupied(first) => first.into_mut(),
+            Entry::Vacant(room) => {
+                room.insert(FirstSend { body_hash, progress: Either::Left(Vec::new()) });
+                return Ok(Some(Either::Left(Claim { engine: self.clone(), key: Some(key) })));
+            }
+        };
+        if first.body_hash != body_hash {
+            return Err(wrong("was already used for another request"));
+        }
+        let (tell, told) = oneshot::channel();
+        match &mut first.progress {
+            Either::Left(repeats) => {
+                repeats.retain(|repeat| !repeat.is_closed());
+                repeats.push(tell);
+            }
+            Either::Right(outcome) => _ = tell.send(outcome.clone()),
+        }
+        Ok(Some(Either::Right(Repeat(told))))
+    }
+
+    pub(super) fn expire_retry_keys(&self, now: Instant) {
+        self.retry_keys.shards.each().for_each(|mut shard| shard.expire(now, &self.limits));
+    }
+}

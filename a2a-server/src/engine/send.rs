@@ -1,0 +1,146 @@
+//! Accepting a message: the checks that come before it gets a turn.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use a2akit_core::{A2AError, ErrorKind, Id, Message, SendMessageRequest, TaskState};
+use futures::future::Either;
+use futures::{FutureExt, TryStreamExt};
+use tokio::sync::oneshot;
+
+use super::feed::{Feed, Opening, has_ended};
+use super::log::SharedEvent;
+use super::query::trimmed;
+use super::retry_keys::{Answer, Claim, Repeat};
+use super::turn::{self, Admitted};
+use super::writer::{Wait, Waiter};
+use super::{Engine, detached};
+use crate::context::{Origin, TurnRequest};
+use crate::storage::StorageKey;
+
+impl Engine {
+    /// Accepts or refuses a message. The future that it gives is the answer, and may be dropped.
+    pub(crate) async fn send(
+        self: &Arc<Self>,
+        origin: Origin,
+        request: SendMessageRequest,
+        wait: Wait,
+    ) -> Result<impl Future<Output = Result<Opening, A2AError>> + Send + use<>, A2AError> {
+        let history_length = request.configuration.history_length;
+        let answer = match self.claim_retry_key(&origin, &request)? {
+            Some(Either::Right(repeat)) => Either::Right(
+                self.clone().join(origin.caller.owner().clone(), repeat, wait).boxed(),
+            ),
+            Some(Either::Left(claim)) => {
+                Either::Left(self.admit(origin, request, wait, Some(claim)).await?)
+            }
+            None => Either::Left(self.admit(origin, request, wait, None).await?),
+        };
+        Ok(async move {
+            let mut opening = answer.await?;
+            if let SharedEvent::Task(task) = &mut opening.first {
+                *task = trimmed(task, history_length, true);
+            }
+            Ok(opening)
+        })
+    }
+
+    async fn admit(
+        self: &Arc<Self>,
+        origin: Origin,
+        SendMessageRequest { mut message, configuration, metadata, .. }: SendMessageRequest,
+        wait: Wait,
+        retry_key: Option<Claim>,
+    ) -> Result<impl Future<Output = Result<Opening, A2AError>> + use<>, A2AError> {
+        let running = self.count_turn()?;
+        self.tasks.make_room().await?;
+        let owner = origin.caller.owner();
+        let (task_id, context_id) = self.ids_for(owner, &message).await?;
+        message.context_id = Some(context_id.clone());
+
+        let live = self.live_task(StorageKey::new(owner, &task_id));
+        let limit = self.limits.queued_turns;
+        live.turns
+            .fetch_update(Relaxed, Relaxed, |ahead| (ahead <= limit).then_some(ahead + 1))
+            .map_err(|_| {
+                let problem = format!(
+                    "task {task_id} has its limit of {limit} messages waiting (queued_turns)"
+                );
+                A2AError::new(ErrorKind::Unavailable, problem)
+            })?;
+
+        let (context, message) = (StorageKey::new(owner, &context_id), Arc::new(message));
+        let request = TurnRequest { origin, message, configuration, metadata, task_id, context };
+        let (reply, answer) = oneshot::channel();
+        let admitted = Box::new(Admitted { request, waiter: Waiter { wait, reply }, retry_key });
+        detached::begin(async move {
+            turn::run(&live, admitted).await;
+            live.turns.fetch_sub(1, Relaxed);
+            drop(running);
+        });
+        let dropped =
+            |_| Err(A2AError::new(ErrorKind::Unavailable, "the server stopped before it answered"));
+        Ok(answer.map(move |answer| answer.unwrap_or_else(dropped)))
+    }
+
+    /// The ids of the task that a message begins or continues, and of its context.
+    async fn ids_for(&self, owner: &Id, message: &Message) -> Result<(Id, Id), A2AError> {
+        let Some(task_id) = &message.task_id else {
+            return Ok((Id::random(), message.context_id.clone().unwrap_or_else(Id::random)));
+        };
+        let task = self.task(owner, task_id).await?;
+        if message.context_id.as_ref().is_some_and(|given| *given != task.context_id) {
+            return Err(A2AError::invalid_param(
+                "message.contextId",
+                "is not the context of the task",
+            ));
+        }
+        if task.state().is_terminal() {
+            return Err(has_ended(ErrorKind::UnsupportedOperation, task_id, task.state()));
+        }
+        Ok((task.id.clone(), task.context_id.clone()))
+    }
+
+    /// Answers a repeated send from the first one's run.
+    async fn join(
+        self: Arc<Self>,
+        owner: Id,
+        repeat: Repeat,
+        wait: Wait,
+    ) -> Result<Opening, A2AError> {
+        let key = match repeat.answer().await? {
+            Answer::Task(task_id) => StorageKey::new(&owner, &task_id),
+            Answer::Message { context_id, message_id } => {
+                return self.recall(StorageKey::new(&owner, &context_id), &message_id).await;
+            }
+        };
+        let opening = self.follow(key.clone()).await?;
+        if wait == Wait::ForTask || opening.first.state().is_some_and(TaskState::is_settled) {
+            return Ok(Opening { rest: None, ..opening });
+        }
+        if wait == Wait::ForStream {
+            return Ok(opening);
+        }
+        let mut events = Feed::new(async { Ok(opening) }).into_stream();
+        while events
+            .try_next()
+            .await?
+            .is_some_and(|it| !it.event.state().is_some_and(TaskState::is_settled))
+        {}
+        Ok(Opening { first: SharedEvent::Task(self.stored(&key).await?.task), rest: None })
+    }
+
+    async fn recall(&self, context: StorageKey, message_id: &Id) -> Result<Opening, A2AError> {
+        let messages = self.messages.latest(&context, usize::MAX).await?;
+        let message = messages
+            .into_iter()
+            .rfind(|message| message.message_id == *message_id)
+            .ok_or_else(|| {
+                A2AError::new(
+                    ErrorKind::Internal,
+                    "this request has already run, and its answer is no longer kept",
+                )
+            })?;
+        Ok(Opening { first: SharedEvent::Message(message), rest: None })
+    }
+}

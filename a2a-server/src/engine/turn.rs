@@ -1,0 +1,225 @@
+//! One run of the executor, from its place in the queue to the state that it leaves its task in.
+
+use std::any::Any;
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::Duration;
+
+use a2akit_core::{A2AError, ErrorKind, Id, TaskState, TaskStatus};
+use anyhow::anyhow;
+use futures::FutureExt;
+use tokio::sync::oneshot;
+
+use super::LiveTask;
+use super::feed::has_ended;
+use super::log::Item;
+use super::prepare::invalid_event;
+use super::retry_keys::{Answer, Claim};
+use super::writer::{Author, Wait, Waiter, Writer};
+use crate::context::TurnRequest;
+use crate::{RequestContext, SessionEventProcessor};
+
+/// How long a non-blocking send waits for a silent executor, before it gets a submitted task.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// The turn that is running.
+pub(super) struct Turn {
+    pub(super) number: u64,
+    pub(super) context: RequestContext,
+    pub(super) has_sent: bool,
+    stop: Option<oneshot::Sender<A2AError>>,
+}
+
+impl Turn {
+    /// Signals the token and drops the run. The turn then ends with `reason` as its error.
+    pub(super) fn stop(&mut self, reason: A2AError) {
+        self.context.cancellation_token().cancel();
+        self.stop.take().map(|stop| stop.send(reason));
+    }
+}
+
+/// A send that has been accepted.
+pub(super) struct Admitted {
+    pub(super) request: TurnRequest,
+    pub(super) waiter: Waiter,
+    pub(super) retry_key: Option<Claim>,
+}
+
+pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
+    let _gate = live.turn_gate.lock().await;
+    let wait = admitted.waiter.wait;
+    if wait != Wait::UntilSettled {
+        // The caller is answered while the turn runs, so the turn leaves the caller's task first.
+        tokio::task::yield_now().await;
+    }
+    let (stop, stopped) = oneshot::channel();
+    let Some((context, author)) = live.writer().await.begin_turn(admitted, stop).await else {
+        return;
+    };
+
+    let events = SessionEventProcessor::new(live.clone(), author);
+    let give_an_id = async {
+        if wait == Wait::ForTask {
+            Box::pin(submit_when_silent(live)).await;
+        }
+        std::future::pending().await
+    };
+    let outcome = tokio::select! {
+        // The executor comes first, so that it sees its token before it is dropped.
+        biased;
+        outcome = guarded(|| live.engine.executor.execute(context, events)) => outcome,
+        Ok(reason) = stopped => Err(reason.into()),
+        never = give_an_id => never,
+    };
+    live.writer().await.end_turn(outcome).await;
+}
+
+async fn submit_when_silent(live: &Arc<LiveTask>) {
+    tokio::time::sleep(PATIENCE).await;
+    let live = live.clone();
+    let submit = async move {
+        let mut writer = live.writer().await;
+        if writer.state.ledger.is_none() && writer.state.waiter.is_some() {
+            // On a failure the caller waits on, and the executor's own event tries again.
+            writer.create_submitted().await?;
+            writer.answer_if(|_| true).await;
+        }
+        Ok(())
+    };
+    _ = super::detached::finish(submit).await;
+}
+
+/// Runs the executor's code, and turns a panic into an error.
+pub(super) async fn guarded<F>(call: impl FnOnce() -> F) -> anyhow::Result<()>
+where
+    F: Future<Output = anyhow::Result<()>>,
+{
+    let outcome = AssertUnwindSafe(async { call().await }).catch_unwind().await;
+    outcome.unwrap_or_else(|panic| Err(anyhow!("the executor panicked: {}", panic_text(&*panic))))
+}
+
+fn panic_text(panic: &dyn Any) -> &str {
+    let formatted = panic.downcast_ref::<String>().map(String::as_str);
+    formatted.or_else(|| panic.downcast_ref::<&str>().copied()).unwrap_or("with no message")
+}
+
+impl Writer<'_> {
+    /// Records the caller's message and makes this the running turn, or refuses the caller.
+    async fn begin_turn(
+        &mut self,
+        admitted: Box<Admitted>,
+        stop: oneshot::Sender<A2AError>,
+    ) -> Option<(RequestContext, Author)> {
+        let Admitted { request, waiter, retry_key } = *admitted;
+        let earlier = match self.record_request(&request).await {
+            Ok(earlier) => earlier,
+            Err(error) => {
+                _ = waiter.reply.send(Err(error));
+                return None;
+            }
+        };
+        let is_later_turn = earlier.is_some();
+        let context = RequestContext::new(self.live.engine.clone(), request, earlier);
+        self.state.turns_begun += 1;
+        let number = self.state.turns_begun;
+        self.state.turn =
+            Some(Turn { number, context: context.clone(), has_sent: false, stop: Some(stop) });
+        (self.state.waiter, self.state.retry_key) = (Some(waiter), retry_key);
+        if is_later_turn {
+            self.resolve_retry_key(Ok(Answer::Task(self.live.key.id().clone())));
+            self.answer_if(|wait| wait != Wait::UntilSettled).await;
+        }
+        Some((context, Author::Turn(number)))
+    }
+
+    /// Stores the caller's message. On a later turn, gives the task as it was before that.
+    async fn record_request(
+        &mut self,
+        request: &TurnRequest,
+    ) -> Result<Option<Arc<a2akit_core::Task>>, A2AError> {
+        let engine = &self.live.engine;
+        engine.turns.refuse_if_stopping()?;
+        let mut earlier = None;
+        if request.message.task_id.is_some() {
+            // Boxed, so that a first turn does not carry the room for it.
+            earlier = Some(Box::pin(self.resume(request)).await?);
+        } else {
+            engine.messages.save(&request.context, request.message.clone()).await?;
+        }
+        Ok(earlier)
+    }
+
+    async fn resume(&mut self, request: &TurnRequest) -> Result<Arc<a2akit_core::Task>, A2AError> {
+        let earlier = self.load().await?;
+        let state = if self.state.is_cancelling { TaskState::Canceled } else { earlier.state() };
+        if state.is_terminal() {
+            return Err(has_ended(ErrorKind::UnsupportedOperation, &earlier.id, state));
+        }
+        self.commit(request.message.as_ref().clone().into(), true).await?;
+        self.live.engine.messages.save(&request.context, request.message.clone()).await?;
+        // Clients stop at a task that is waiting, so the turn's stream must not open with one.
+        self.set_status(TaskState::Working.into(), false).await?;
+        Ok(earlier)
+    }
+
+    /// Leaves the task ended or waiting, and the caller answered.
+    async fn end_turn(&mut self, outcome: anyhow::Result<()>) {
+        let Some(turn) = self.state.turn.take() else { return };
+        if self.state.is_cancelling {
+            return;
+        }
+        let state = self.task_state();
+        let is_over = state.map_or(turn.has_sent, TaskState::is_terminal);
+        let cause = match outcome {
+            Ok(()) if is_over => return,
+            Err(cause) if is_over => {
+                let task = self.live.key.id();
+                return tracing::debug!(%task, "the executor failed after its answer: {cause:#}");
+            }
+            Ok(()) if state.is_some_and(TaskState::is_waiting) => {
+                if state == Some(TaskState::AuthRequired) {
+                    self.show(Item::Pause, 0);
+                }
+                return;
+            }
+            Ok(()) if turn.has_sent => anyhow!("the executor returned with its task unfinished"),
+            Ok(()) => {
+                let silence = invalid_event("the agent returned without sending anything");
+                self.answer(Err(silence.clone()));
+                silence.into()
+            }
+            Err(cause) => cause,
+        };
+        Box::pin(self.fail(cause)).await;
+    }
+
+    async fn fail(&mut self, cause: anyhow::Error) {
+        let error = public_error(&cause, self.live.key.id());
+        if self.state.ledger.is_none() {
+            self.resolve_retry_key(Err(error.clone()));
+            return self.answer(Err(error));
+        }
+        let failed = TaskStatus::new(TaskState::Failed).message(error.message());
+        if let Err(error) = self.set_status(failed, false).await {
+            self.abort(error);
+        }
+    }
+}
+
+/// What the caller may know of a failure. Anything else goes to the log, under a reference.
+fn public_error(cause: &anyhow::Error, task: &Id) -> A2AError {
+    let is_public = |error: &&A2AError| {
+        let is_general = error.kind().code() == ErrorKind::Internal.code();
+        !error.is_remote() && (!is_general || error.kind() == ErrorKind::Unavailable)
+    };
+    if let Some(error) = cause.downcast_ref::<A2AError>().filter(is_public) {
+        tracing::warn!(%task, "the turn failed: {}", error.kind().reason());
+        return error.clone();
+    }
+    let reference = Id::random();
+    tracing::error!(%task, %reference, "the turn failed: {cause:#}");
+    A2AError::new(
+        ErrorKind::Internal,
+        format!("The agent failed. Its log has the cause under {reference}."),
+    )
+}

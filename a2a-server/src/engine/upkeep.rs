@@ -1,0 +1,117 @@
+//! What the engine does apart from requests: counting turns, periodic checks, and shutdown.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use a2akit_core::{A2AError, ErrorKind};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout};
+
+use super::Engine;
+use super::log::Item;
+
+/// How long stopped turns get to store their failure. Only one that blocks its thread needs it all.
+const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct TurnCount {
+    running: AtomicUsize,
+    is_stopping: AtomicBool,
+    none_running: Notify,
+}
+
+impl TurnCount {
+    pub(super) fn refuse_if_stopping(&self) -> Result<(), A2AError> {
+        if self.is_stopping.load(SeqCst) { Err(shutting_down()) } else { Ok(()) }
+    }
+
+    async fn until_none_run(&self) {
+        while self.running.load(SeqCst) > 0 {
+            self.none_running.notified().await;
+        }
+    }
+}
+
+/// One turn's share of the limit.
+pub(super) struct CountedTurn(Arc<Engine>);
+
+impl Drop for CountedTurn {
+    fn drop(&mut self) {
+        let turns = &self.0.turns;
+        if turns.running.fetch_sub(1, SeqCst) == 1 && turns.is_stopping.load(SeqCst) {
+            turns.none_running.notify_one();
+        }
+    }
+}
+
+fn shutting_down() -> A2AError {
+    A2AError::new(ErrorKind::Unavailable, "the server is shutting down")
+}
+
+impl Engine {
+    pub(super) fn count_turn(self: &Arc<Self>) -> Result<CountedTurn, A2AError> {
+        let (others, counted) =
+            (self.turns.running.fetch_add(1, SeqCst), CountedTurn(self.clone()));
+        self.turns.refuse_if_stopping()?;
+        if others >= self.limits.running_turns {
+            let problem = format!(
+                "the agent is at its limit of {} turns (running_turns)",
+                self.limits.running_turns
+            );
+            return Err(A2AError::new(ErrorKind::Unavailable, problem));
+        }
+        Ok(counted)
+    }
+
+    /// Starts with the first task, as a router may be built where there is no runtime yet.
+    pub(super) fn start_upkeep(self: &Arc<Self>) {
+        self.upkeep.call_once(|| {
+            let period = (self.limits.stall_timeout / 12)
+                .clamp(Duration::from_millis(10), Duration::from_secs(5));
+            let engine = Arc::downgrade(self);
+            tokio::spawn(async move {
+                loop {
+                    tokio::time::sleep(period).await;
+                    let Some(engine) = engine.upgrade() else { return };
+                    engine.tidy().await;
+                }
+            });
+        });
+    }
+
+    async fn tidy(&self) {
+        let now = Instant::now();
+        self.expire_retry_keys(now);
+        self.tasks.sweep().await;
+        for live in self.live_tasks() {
+            live.log.lock().cut_off_stalled(now, self.limits.stall_timeout);
+            // Nothing else would tell the subscribers of a waiting task that the store has let it go.
+            let is_only_watched = live.turns.load(SeqCst) == 0 && live.log.lock().has_readers();
+            if is_only_watched && matches!(self.tasks.get(&live.key).await, Ok(None)) {
+                live.writer().await.show(Item::Abort(A2AError::task_not_found(live.key.id())), 0);
+            }
+        }
+    }
+
+    /// Refuses new turns, lets running ones finish for the grace period, fails the rest, and ends
+    /// the streams that are left.
+    pub(crate) async fn drain(&self) {
+        self.turns.is_stopping.store(true, SeqCst);
+        if timeout(self.limits.shutdown_grace, self.turns.until_none_run()).await.is_err() {
+            let reason = A2AError::new(
+                ErrorKind::Unavailable,
+                "The server shut down before the work was done.",
+            );
+            for live in self.live_tasks() {
+                live.writer().await.state.turn.as_mut().map(|turn| turn.stop(reason.clone()));
+            }
+            _ = timeout(STOP_TIMEOUT, self.turns.until_none_run()).await;
+        }
+        for live in self.live_tasks() {
+            // A cancel that is under way ends its task's streams properly.
+            let _gate = live.cancel_gate.lock().await;
+            live.writer().await.show(Item::Abort(shutting_down()), 0);
+        }
+    }
+}

@@ -1,0 +1,94 @@
+use std::fmt;
+use std::sync::Arc;
+
+use a2akit_core::{
+    Artifact, Event, IntoParts, Message, TaskArtifactUpdateEvent, TaskState, TaskStatus,
+    TaskStatusUpdateEvent,
+};
+use anyhow::Result;
+
+use crate::ArtifactWriter;
+use crate::engine::{Author, LiveTask};
+
+/// How an executor answers: with one message, or with task events.
+///
+/// The first task event creates the task. Ids, roles and timestamps are filled in. Each call returns
+/// once its event is stored, and never waits for a reader. It fails once the task has ended or the
+/// turn has returned, so `?` stops an executor that nobody is listening to any more.
+#[derive(Clone)]
+pub struct SessionEventProcessor {
+    live: Arc<LiveTask>,
+    author: Author,
+}
+
+impl SessionEventProcessor {
+    pub(crate) fn new(live: Arc<LiveTask>, author: Author) -> Self {
+        Self { live, author }
+    }
+
+    /// Answers with one message and no task. Where the task exists already, the message becomes its
+    /// status message and completes it.
+    pub async fn send_message(&self, message: impl Into<Message>) -> Result<()> {
+        self.send_task_event(message.into()).await
+    }
+
+    /// Sends a `Task`, a `TaskStatusUpdateEvent` or a `TaskArtifactUpdateEvent`.
+    ///
+    /// A `Task` that is sent when the task exists already sets its artifacts, metadata and status.
+    pub async fn send_task_event(&self, event: impl Into<Event>) -> Result<()> {
+        Ok(self.live.submit(self.author, event.into()).await?)
+    }
+
+    /// Sets the task's status. A [`TaskState`] alone will do.
+    pub async fn status(&self, status: impl Into<TaskStatus>) -> Result<()> {
+        self.send_task_event(TaskStatusUpdateEvent::new(status)).await
+    }
+
+    /// Reports progress.
+    pub async fn working(&self, progress: impl Into<Message>) -> Result<()> {
+        self.status(TaskStatus::new(TaskState::Working).message(progress)).await
+    }
+
+    /// Asks the caller a question. Return after it: the answer starts the task's next turn.
+    pub async fn input_required(&self, question: impl Into<Message>) -> Result<()> {
+        self.status(TaskStatus::new(TaskState::InputRequired).message(question)).await
+    }
+
+    /// Asks for credentials. Return to get them in the next turn, or keep running to wait for them
+    /// from elsewhere, which keeps the task's streams open.
+    pub async fn auth_required(&self, request: impl Into<Message>) -> Result<()> {
+        self.status(TaskStatus::new(TaskState::AuthRequired).message(request)).await
+    }
+
+    /// Adds a whole artifact.
+    pub async fn artifact(&self, name: impl Into<String>, content: impl IntoParts) -> Result<()> {
+        let artifact = Artifact::new(content).name(name);
+        self.send_task_event(TaskArtifactUpdateEvent::new(artifact).last_chunk(true)).await
+    }
+
+    /// Begins an artifact that is sent in chunks.
+    pub fn artifact_writer(&self, name: impl Into<String>) -> ArtifactWriter {
+        ArtifactWriter::new(self.clone(), name.into())
+    }
+
+    /// Ends the task as completed.
+    pub async fn complete(&self) -> Result<()> {
+        self.status(TaskState::Completed).await
+    }
+
+    /// Ends the task as failed. The caller sees the reason as it is.
+    pub async fn fail(&self, reason: impl Into<Message>) -> Result<()> {
+        self.status(TaskStatus::new(TaskState::Failed).message(reason)).await
+    }
+
+    /// Ends the task as one that the agent will not do.
+    pub async fn reject(&self, reason: impl Into<Message>) -> Result<()> {
+        self.status(TaskStatus::new(TaskState::Rejected).message(reason)).await
+    }
+}
+
+impl fmt::Debug for SessionEventProcessor {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("SessionEventProcessor").field(self.live.key.id()).finish()
+    }
+}

@@ -1,0 +1,81 @@
+//! Reading a request's body, within the limits.
+
+use std::time::Duration;
+
+use a2akit_core::{A2AError, ErrorKind};
+use axum::body::{Body, BodyDataStream, HttpBody};
+use bytes::{Bytes, BytesMut};
+use futures::StreamExt;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
+use tokio::time::timeout;
+
+use crate::Limits;
+use crate::limits::too_large;
+
+/// How long the rest of a refused request is read and thrown away.
+const LINGER: Duration = Duration::from_secs(5);
+
+/// A web page can post other types across origins without asking, but not JSON.
+pub(super) fn check_content_type(headers: &HeaderMap) -> Result<(), A2AError> {
+    let declared =
+        headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let media_type = declared.split(';').next().unwrap_or_default().trim();
+    if ["application/json", "application/a2a+json"]
+        .iter()
+        .any(|json| media_type.eq_ignore_ascii_case(json))
+    {
+        return Ok(());
+    }
+    Err(A2AError::new(
+        ErrorKind::ContentTypeNotSupported,
+        "the Content-Type must be application/json",
+    ))
+}
+
+pub(super) struct RequestBody(BodyDataStream);
+
+impl RequestBody {
+    pub(super) fn new(body: Body) -> Self {
+        Self(body.into_data_stream())
+    }
+
+    pub(super) async fn read(&mut self, limits: &Limits) -> Result<Bytes, A2AError> {
+        let over_limit = || too_large("the request", "request_bytes", limits.request_bytes);
+        if HttpBody::size_hint(&self.0).lower() > limits.request_bytes as u64 {
+            return Err(over_limit());
+        }
+        let mut whole = BytesMut::new();
+        while let Some(chunk) = self.next_chunk(limits.stall_timeout).await? {
+            if whole.len() + chunk.len() > limits.request_bytes {
+                return Err(over_limit());
+            }
+            if whole.is_empty() && self.0.is_end_stream() {
+                return Ok(chunk);
+            }
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole.freeze())
+    }
+
+    async fn next_chunk(&mut self, patience: Duration) -> Result<Option<Bytes>, A2AError> {
+        let chunk = timeout(patience, self.0.next()).await.map_err(|_| {
+            let problem =
+                format!("the request's body made no progress for {patience:?} (stall_timeout)");
+            A2AError::new(ErrorKind::Timeout, problem)
+        })?;
+        let broken = |cause| {
+            A2AError::new(ErrorKind::InvalidRequest, "the request's body broke off")
+                .with_source(cause)
+        };
+        chunk.transpose().map_err(broken)
+    }
+
+    /// Closing a socket with unread data resets it, and the caller would never see the refusal.
+    pub(super) fn discard(self) {
+        if !self.0.is_end_stream() {
+            let unread = self.0.take_while(|chunk| std::future::ready(chunk.is_ok()));
+            tokio::spawn(timeout(LINGER, unread.count()));
+        }
+    }
+}

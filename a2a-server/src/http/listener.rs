@@ -1,0 +1,128 @@
+//! Accepting connections, with the time-outs and the shutdown that `axum::serve` lacks.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use a2akit_core::{A2AError, ErrorKind};
+use axum::Router;
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto::Builder;
+use hyper_util::server::graceful::{GracefulShutdown, Watcher};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpSocket, TcpStream, ToSocketAddrs};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
+
+use crate::Limits;
+use crate::engine::Engine;
+
+/// Room for a burst of connections. The system may allow less.
+const BACKLOG: u32 = 4096;
+/// How long callers get to read their last replies, once every turn has ended.
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
+
+pub(crate) async fn resolve(address: impl ToSocketAddrs) -> Result<SocketAddr, A2AError> {
+    let wrong = || {
+        A2AError::new(
+            ErrorKind::InvalidConfig,
+            "the address to listen on must be like 127.0.0.1:8080",
+        )
+    };
+    let found =
+        tokio::net::lookup_host(address).await.map_err(|cause| wrong().with_source(cause))?;
+    // For a name such as localhost, IPv4 is what every client tries.
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(wrong)
+}
+
+pub(crate) fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), A2AError> {
+    let listen = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        // On Windows this option would let another process take the port over.
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address)?;
+        let bound = socket.local_addr()?;
+        Ok((socket.listen(BACKLOG)?, bound))
+    };
+    listen().map_err(|cause: std::io::Error| {
+        A2AError::new(ErrorKind::InvalidConfig, format!("cannot listen on {address}: {cause}"))
+    })
+}
+
+/// Serves until `stop` is dropped, and then drains the engine and the connections.
+pub(crate) async fn serve(
+    listener: TcpListener,
+    router: Router,
+    engine: Arc<Engine>,
+    mut stop: oneshot::Receiver<()>,
+) {
+    let acceptor = Arc::new(Acceptor::new(router, &engine.limits));
+    let graceful = GracefulShutdown::new();
+    let mut connections = JoinSet::new();
+    loop {
+        tokio::select! {
+            _ = &mut stop => break,
+            Some(_) = connections.join_next() => {}
+            accepted = listener.accept() => match accepted {
+                Ok((socket, _)) => _ = connections.spawn(acceptor.clone().serve(socket, graceful.watcher())),
+                Err(cause) => {
+                    // Most likely there are no file descriptors left, which passes.
+                    tracing::warn!("cannot accept a connection: {cause}");
+                    sleep(ACCEPT_RETRY).await;
+                }
+            },
+        }
+    }
+    drop(listener);
+    let closed = tokio::spawn(graceful.shutdown());
+    engine.drain().await;
+    _ = timeout(FLUSH_TIMEOUT, closed).await;
+    connections.shutdown().await;
+}
+
+struct Acceptor {
+    http: Builder<TokioExecutor>,
+    router: Router,
+    header_timeout: Duration,
+    write_timeout: Duration,
+}
+
+impl Acceptor {
+    fn new(router: Router, limits: &Limits) -> Self {
+        let mut http = Builder::new(TokioExecutor::new());
+        http.http1().timer(TokioTimer::new()).header_read_timeout(limits.header_timeout);
+        http.http2().timer(TokioTimer::new()).keep_alive_interval(limits.header_timeout);
+        // A stalled stream is cut off first, so that a reader which comes back sees the error.
+        let write_timeout =
+            limits.stall_timeout.saturating_mul(2).min(Duration::from_secs(u32::MAX.into()));
+        Self { http, router, header_timeout: limits.header_timeout, write_timeout }
+    }
+
+    async fn serve(self: Arc<Self>, socket: TcpStream, shutdown: Watcher) {
+        _ = socket.set_nodelay(true);
+        if timeout(self.header_timeout, protocol_is_known(&socket)).await.is_err() {
+            return;
+        }
+        let mut socket = TimeoutWriter::new(socket);
+        socket.set_timeout(Some(self.write_timeout));
+        let service = TowerToHyperService::new(self.router.clone());
+        let connection = self.http.serve_connection(TokioIo::new(Box::pin(socket)), service);
+        if let Err(cause) = shutdown.watch(connection).await {
+            tracing::debug!("a connection ended: {cause}");
+        }
+    }
+}
+
+/// Waits until the first bytes tell HTTP/1 from HTTP/2. hyper's own time-out starts only then.
+async fn protocol_is_known(socket: &TcpStream) {
+    const HTTP2_PREFACE: &[u8; 24] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
+    let mut first = [0; HTTP2_PREFACE.len()];
+    while let Ok(length @ 1..24) = socket.peek(&mut first).await
+        && HTTP2_PREFACE.starts_with(&first[..length])
+    {
+        sleep(ACCEPT_RETRY).await;
+    }
+}

@@ -1,0 +1,108 @@
+//! A feed as server-sent events. All the events that are ready go out in one write.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use a2akit_core::jsonrpc;
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures::Stream;
+use tokio::time::{Instant, Sleep};
+
+use crate::engine::Feed;
+
+/// A large event goes out in pieces, so that a slow reader can be told from a stalled one.
+const PIECE_BYTES: usize = 256 << 10;
+
+pub(super) fn response(feed: Feed, request_id: String, keep_alive: Option<Duration>) -> Response {
+    let keep_alive =
+        keep_alive.map(|period| KeepAlive { period, last_write: Instant::now(), timer: None });
+    let events = Events { feed, request_id, unsent: Bytes::new(), keep_alive };
+    let headers = [
+        ("content-type", "text/event-stream"),
+        ("cache-control", "no-cache, no-transform"),
+        // Without this, nginx holds events back to fill its buffer.
+        ("x-accel-buffering", "no"),
+    ];
+    (headers, Body::from_stream(events)).into_response()
+}
+
+struct Events {
+    feed: Feed,
+    request_id: String,
+    unsent: Bytes,
+    keep_alive: Option<KeepAlive>,
+}
+
+impl Events {
+    fn poll_encoded(&mut self, context: &mut Context<'_>) -> Poll<Option<Vec<u8>>> {
+        let mut batch = Vec::new();
+        let Some(outcome) = std::task::ready!(self.feed.poll_batch(context, &mut batch)) else {
+            return Poll::Ready(None);
+        };
+        let mut encoded = Vec::with_capacity(320 * batch.len());
+        let mut frame = |write: &dyn Fn(&mut Vec<u8>)| {
+            encoded.extend_from_slice(b"data: ");
+            write(&mut encoded);
+            encoded.extend_from_slice(b"\n\n");
+        };
+        for entry in batch {
+            frame(&|buffer| {
+                jsonrpc::write_result(buffer, &self.request_id, |buffer| entry.write_json(buffer))
+            });
+        }
+        if let Err(error) = outcome {
+            frame(&|buffer| jsonrpc::write_error(buffer, &self.request_id, &error));
+        }
+        Poll::Ready(Some(encoded))
+    }
+}
+
+impl Stream for Events {
+    type Item = Result<Bytes, Infallible>;
+
+    fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        let this = &mut *self;
+        if this.unsent.is_empty() {
+            this.unsent = match this.poll_encoded(context) {
+                Poll::Ready(Some(encoded)) => encoded.into(),
+                Poll::Ready(None) => return Poll::Ready(None),
+                Poll::Pending => {
+                    let Some(keep_alive) = &mut this.keep_alive else { return Poll::Pending };
+                    std::task::ready!(keep_alive.poll_due(context));
+                    Bytes::from_static(b": keep-alive\n\n")
+                }
+            };
+        } else {
+            this.feed.note_progress();
+        }
+        if let Some(keep_alive) = &mut this.keep_alive {
+            keep_alive.last_write = Instant::now();
+        }
+        Poll::Ready(Some(Ok(this.unsent.split_to(this.unsent.len().min(PIECE_BYTES)))))
+    }
+}
+
+struct KeepAlive {
+    period: Duration,
+    last_write: Instant,
+    /// Made when the stream first waits, and moved only when it fires, not at each event.
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl KeepAlive {
+    fn poll_due(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let Some(due) = self.last_write.checked_add(self.period) else { return Poll::Pending };
+        let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(due)));
+        while timer.as_mut().poll(context).is_ready() {
+            if timer.deadline() >= due {
+                return Poll::Ready(());
+            }
+            timer.as_mut().reset(due);
+        }
+        Poll::Pending
+    }
+}

@@ -1,0 +1,151 @@
+use std::sync::Arc;
+
+use a2akit_core::{
+    A2AError, AgentCard, CancelTaskRequest, ErrorKind, Event, GetTaskRequest, Id, ListTasksRequest,
+    ListTasksResponse, Request, SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest,
+    Task,
+};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use http::{HeaderMap, HeaderName, HeaderValue};
+
+use crate::context::Origin;
+use crate::service::{Reply, Service, Value};
+use crate::{A2AServer, AgentExecutor, Caller};
+
+/// Calls an executor in this process, with no socket, through the same engine as a server.
+///
+/// ```
+/// use a2akit_server::{LocalAgent, executor_fn};
+///
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> anyhow::Result<()> {
+/// let agent = LocalAgent::new(executor_fn(|context, events| async move {
+///     events.send_message(context.text().to_uppercase()).await
+/// }));
+/// assert_eq!(agent.send_message("hello").await?.text(), "HELLO");
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone)]
+pub struct LocalAgent {
+    service: Arc<Service>,
+    caller: Caller,
+    headers: HeaderMap,
+}
+
+impl LocalAgent {
+    /// An agent with default settings. [`A2AServer::local`] makes one with others.
+    pub fn new(executor: impl AgentExecutor) -> Self {
+        A2AServer::new(executor, AgentCard::default()).local()
+    }
+
+    pub(crate) fn of(service: Service) -> Self {
+        Self { service: Arc::new(service), caller: Caller::default(), headers: HeaderMap::new() }
+    }
+
+    /// The same agent, called by someone who has been authenticated as `caller`.
+    pub fn as_caller(&self, caller: Caller) -> Self {
+        Self { caller, ..self.clone() }
+    }
+
+    /// The same agent, called with a further header.
+    pub fn with_header(&self, name: HeaderName, value: HeaderValue) -> Self {
+        let mut agent = self.clone();
+        agent.headers.append(name, value);
+        agent
+    }
+
+    /// Sends a message.
+    pub async fn send_message(
+        &self,
+        request: impl Into<SendMessageRequest>,
+    ) -> Result<SendMessageResponse, A2AError> {
+        match self.call(Request::SendMessage(request.into().with_user_role())).await? {
+            Reply::Value(Value::Sent(sent)) => match sent.into() {
+                Event::Task(task) => Ok(SendMessageResponse::Task(task)),
+                Event::Message(message) => Ok(SendMessageResponse::Message(message)),
+                _ => Err(mismatch()),
+            },
+            _ => Err(mismatch()),
+        }
+    }
+
+    /// Sends a message, and streams the answer.
+    pub async fn stream(
+        &self,
+        request: impl Into<SendMessageRequest>,
+    ) -> Result<BoxStream<'static, Result<Event, A2AError>>, A2AError> {
+        self.events(Request::SendStreamingMessage(request.into().with_user_role())).await
+    }
+
+    /// Streams a task that has not ended.
+    pub async fn subscribe(
+        &self,
+        task_id: impl Into<Id>,
+    ) -> Result<BoxStream<'static, Result<Event, A2AError>>, A2AError> {
+        self.events(Request::SubscribeToTask(SubscribeToTaskRequest {
+            tenant: None,
+            id: task_id.into(),
+        }))
+        .await
+    }
+
+    /// Gets a task.
+    pub async fn get_task(&self, request: impl Into<GetTaskRequest>) -> Result<Task, A2AError> {
+        self.task(Request::GetTask(request.into())).await
+    }
+
+    /// Cancels a task.
+    pub async fn cancel_task(
+        &self,
+        request: impl Into<CancelTaskRequest>,
+    ) -> Result<Task, A2AError> {
+        self.task(Request::CancelTask(request.into())).await
+    }
+
+    /// Lists tasks.
+    pub async fn list_tasks(
+        &self,
+        request: ListTasksRequest,
+    ) -> Result<ListTasksResponse, A2AError> {
+        match self.call(Request::ListTasks(request)).await? {
+            Reply::Value(Value::Tasks(page)) => Ok(page),
+            _ => Err(mismatch()),
+        }
+    }
+
+    /// Lets running turns finish or fails them, as a server does when it stops.
+    pub async fn shutdown(&self) {
+        self.service.engine.drain().await;
+    }
+
+    async fn call(&self, request: Request) -> Result<Reply, A2AError> {
+        self.service
+            .call(Origin { caller: self.caller.clone(), headers: self.headers.clone() }, request)
+            .await
+    }
+
+    async fn task(&self, request: Request) -> Result<Task, A2AError> {
+        match self.call(request).await? {
+            Reply::Value(Value::Task(task)) => Ok(Arc::unwrap_or_clone(task)),
+            _ => Err(mismatch()),
+        }
+    }
+
+    async fn events(
+        &self,
+        request: Request,
+    ) -> Result<BoxStream<'static, Result<Event, A2AError>>, A2AError> {
+        match self.call(request).await? {
+            Reply::Stream(feed) => {
+                Ok(feed.into_stream().map_ok(|entry| entry.event.clone().into()).boxed())
+            }
+            Reply::Value(_) => Err(mismatch()),
+        }
+    }
+}
+
+fn mismatch() -> A2AError {
+    A2AError::new(ErrorKind::Internal, "the operation gave another operation's result")
+}

@@ -1,0 +1,143 @@
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::collections::hash_map::Entry;
+use std::sync::Arc;
+
+use a2akit_core::{A2AError, Event, Id, Reducer, Size, Task, TaskState, Timestamp};
+
+use super::timeline::{Listed, Place, Timeline};
+use super::{InMemoryStorage, Tick};
+use crate::sharded::KeyMap;
+use crate::storage::{StorageKey, StoredTask, TaskPage, TaskQuery};
+
+/// What a task's map entry and index entries take.
+const RECORD_BYTES: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Shard {
+    records: KeyMap<Record>,
+    by_owner: foldhash::HashMap<Id, Timeline>,
+    pub(super) ended: BTreeMap<Tick, StorageKey>,
+    pub(super) waiting: BTreeMap<Tick, StorageKey>,
+}
+
+#[derive(Default)]
+struct Record {
+    /// Shared with readers. It is copied only if an event comes while one of them holds it.
+    task: Arc<Task>,
+    reducer: Reducer,
+    version: u64,
+    place: Place,
+    bytes: usize,
+}
+
+/// A task's move in the indexes, which happens whenever its status is set.
+pub(super) struct Move {
+    pub(super) from: Option<(Place, TaskState)>,
+    pub(super) to: Option<Listed>,
+}
+
+impl Shard {
+    fn queue_for(&mut self, state: TaskState) -> Option<&mut BTreeMap<Tick, StorageKey>> {
+        match state {
+            _ if state.is_terminal() => Some(&mut self.ended),
+            _ if state.is_waiting() => Some(&mut self.waiting),
+            _ => None,
+        }
+    }
+
+    fn reindex(&mut self, key: &StorageKey, Move { from, to }: &Move) {
+        if let Some((place, state)) = from {
+            self.queue_for(*state).map(|queue| queue.remove(&place.tick));
+        }
+        if let Some(to) = to {
+            self.queue_for(to.state).map(|queue| queue.insert(to.place.tick, key.clone()));
+        }
+        let timeline = self.by_owner.entry(key.owner().clone()).or_default();
+        timeline.update(from.map(|(place, _)| place), to.clone());
+        if timeline.is_empty() {
+            self.by_owner.remove(key.owner());
+        }
+    }
+}
+
+impl InMemoryStorage {
+    pub(super) fn apply(&self, key: &StorageKey, event: Event, size: Size) -> Result<(), A2AError> {
+        let mut shard = self.tasks.of(key);
+        let record = match shard.records.entry(key.clone()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(room) if matches!(event, Event::Task(_)) => {
+                room.insert(Record::default())
+            }
+            Entry::Vacant(_) => return Err(A2AError::task_not_found(key.id())),
+        };
+        let from = (record.version > 0).then(|| (record.place, record.task.state()));
+        let sets_status = event.status().is_some();
+        record.reducer.apply(Arc::make_mut(&mut record.task), event);
+        record.version += 1;
+        let bytes = size.memory() + RECORD_BYTES;
+        self.resize(std::mem::replace(&mut record.bytes, bytes), bytes);
+
+        if sets_status {
+            let unix_millis = record.task.status.timestamp.map_or(0, Timestamp::unix_millis);
+            record.place = Place { unix_millis, tick: self.tick() };
+            let to = Listed {
+                place: record.place,
+                state: record.task.state(),
+                task_id: key.id().clone(),
+            };
+            let context = StorageKey::new(key.owner(), &record.task.context_id);
+            self.move_task(&mut shard, key, &context, Move { from, to: Some(to) });
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_task(&self, shard: &mut Shard, key: &StorageKey) {
+        if let Some(record) = shard.records.remove(key) {
+            self.resize(record.bytes, 0);
+            let context = StorageKey::new(key.owner(), &record.task.context_id);
+            let from = Some((record.place, record.task.state()));
+            self.move_task(shard, key, &context, Move { from, to: None });
+        }
+    }
+
+    fn move_task(&self, shard: &mut Shard, key: &StorageKey, context: &StorageKey, change: Move) {
+        shard.reindex(key, &change);
+        self.move_in_context(context, change);
+    }
+
+    pub(super) fn find(&self, key: &StorageKey) -> Option<StoredTask> {
+        let shard = self.tasks.of(key);
+        shard
+            .records
+            .get(key)
+            .map(|record| StoredTask { task: record.task.clone(), version: record.version })
+    }
+
+    pub(super) fn page(&self, query: &TaskQuery) -> Result<TaskPage, A2AError> {
+        let after = Place::from_token(&query.page_token)?;
+        let page_of = |timeline: &Timeline| timeline.page(query, after);
+        let pages: Vec<_> = match &query.context_id {
+            Some(id) => self
+                .with_timeline(&StorageKey::new(&query.owner, id), page_of)
+                .into_iter()
+                .collect(),
+            None => self
+                .tasks
+                .each()
+                .filter_map(|it| it.by_owner.get(&query.owner).map(page_of))
+                .collect(),
+        };
+        let total = pages.iter().map(|(total, _)| total).sum();
+        let mut latest: Vec<Listed> = pages.into_iter().flat_map(|(_, listed)| listed).collect();
+        latest.sort_by_key(|listed| Reverse(listed.place));
+
+        let has_more = latest.len() > query.page_size;
+        let fetch = |listed: Listed| {
+            let stored = self.find(&StorageKey::new(&query.owner, &listed.task_id))?;
+            Some((stored.task, listed.place.token()))
+        };
+        let tasks = latest.into_iter().take(query.page_size).filter_map(fetch).collect();
+        Ok(TaskPage { tasks, has_more, total })
+    }
+}
