@@ -1,0 +1,58 @@
+//! Shared subscriptions: each message goes to one member of the group.
+
+use std::collections::HashMap;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use rmqtt::context::ServerContext;
+use rmqtt::subscribe::SharedSubscription;
+use rmqtt::types::{
+    ClientId, Id, IsOnline, NodeId, SharedGroup, SubscriptionIdentifier, SubscriptionOptions,
+    TopicName,
+};
+
+type Member =
+    (NodeId, ClientId, SubscriptionOptions, Option<Vec<SubscriptionIdentifier>>, Option<IsOnline>);
+
+/// rmqtt does not say when a group ends, so past this many the turns start afresh.
+const MAX_GROUPS: usize = 10_000;
+
+/// Takes a group's connected members in turn.
+#[derive(Default)]
+pub(crate) struct RoundRobin {
+    turns: Mutex<HashMap<SharedGroup, usize>>,
+}
+
+impl RoundRobin {
+    fn next_turn(&self, group: &SharedGroup) -> usize {
+        let mut turns = self.turns.lock();
+        if turns.len() > MAX_GROUPS {
+            turns.clear();
+        }
+        *turns.entry(group.clone()).and_modify(|turn| *turn = turn.wrapping_add(1)).or_default()
+    }
+}
+
+#[async_trait]
+impl SharedSubscription for RoundRobin {
+    fn is_supported(&self) -> bool {
+        true
+    }
+
+    async fn choice(
+        &self,
+        _: &ServerContext,
+        group: &SharedGroup,
+        _publisher: &Id,
+        _: &TopicName,
+        members: &[Member],
+    ) -> Option<(usize, IsOnline)> {
+        let turn = self.next_turn(group);
+        let online = || members.iter().enumerate().filter(|(_, (.., up))| *up == Some(true));
+        match turn.checked_rem(online().count()) {
+            Some(nth) => online().nth(nth).map(|(index, _)| (index, true)),
+            // The message waits in the session of a member that may come back.
+            None => Some((turn.checked_rem(members.len())?, false)),
+        }
+    }
+}
