@@ -1,0 +1,34 @@
+use a2akit_core::{A2AError, AgentCard, CardDocument};
+
+use crate::{AgentAddress, AgentStatus, StatusSource};
+
+/// An agent in a [`Directory`](super::Directory).
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct AgentEntry {
+    /// Where the agent is registered.
+    pub address: AgentAddress,
+    /// Whether it was connected when its card was last published.
+    pub status: AgentStatus,
+    /// Who set the status, if the card said.
+    pub status_source: Option<StatusSource>,
+    /// The card as it was published, with its raw JSON and its oddities.
+    pub document: CardDocument,
+}
+
+impl AgentEntry {
+    /// The agent's card.
+    pub fn card(&self) -> &AgentCard {
+        self.document.card()
+    }
+}
+
+/// A message on a discovery topic that is no usable card.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct UnreadableCard {
+    /// The last three levels of the topic, which may not be a valid address.
+    pub address: String,
+    /// Why the card cannot be read.
+    pub error: A2AError,
+}

@@ -1,0 +1,183 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use a2akit_core::{A2AError, ErrorKind};
+use parking_lot::Mutex;
+use rumqttc::v5::mqttbytes::QoS;
+use rumqttc::v5::mqttbytes::v5::{Filter, LastWill, Packet, Publish};
+use rumqttc::v5::{AsyncClient, Event, MqttOptions};
+use rumqttc::{NetworkOptions, TlsConfiguration, Transport};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::time::timeout;
+
+use super::driver::{Driver, Link};
+use super::endpoint::BrokerUrl;
+use super::{Endpoint, failure};
+use crate::AgentAddress;
+
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const ACK_TIMEOUT: Duration = Duration::from_secs(10);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+/// A broker notices a vanished agent after one and a half times this.
+const KEEP_ALIVE: Duration = Duration::from_secs(15);
+/// MQTT's own limit. Under any lower one, a single large message would cost the connection.
+const MAX_PACKET_BYTES: u32 = (256 << 20) - 1;
+const MAX_QUEUED_REQUESTS: u16 = 1024;
+/// Room for a whole snapshot, so that reading goes on while its owner is busy.
+const MAX_UNREAD_MESSAGES: usize = 1 << 17;
+
+pub(crate) enum Request {
+    Publish(Publish),
+    /// At QoS 0, where Mosquitto does not cut a snapshot short at its queue's length.
+    Subscribe(Vec<String>),
+    Unsubscribe(String),
+}
+
+/// One network connection with a clean session. It never reconnects: its owner opens another.
+///
+/// Dropping it closes the socket, and so makes the broker publish the will.
+pub(crate) struct Connection {
+    url: BrokerUrl,
+    client: AsyncClient,
+    link: Arc<Mutex<Link>>,
+    inbox: mpsc::Receiver<Publish>,
+    driver: JoinHandle<()>,
+    max_packet_bytes: usize,
+}
+
+impl Connection {
+    pub async fn open(
+        endpoint: &Endpoint,
+        client_id: &AgentAddress,
+        will: Option<LastWill>,
+    ) -> Result<Self, A2AError> {
+        let url = endpoint.url.clone();
+        let mut options = mqtt_options(endpoint, client_id).await?;
+        if let Some(will) = will {
+            options.set_last_will(will);
+        }
+        let (client, mut events) = AsyncClient::new(options, MAX_QUEUED_REQUESTS.into());
+        let limit = match events.poll().await.map_err(|e| failure::while_connecting(&url, &e))? {
+            Event::Incoming(Packet::ConnAck(ack)) => ack.properties.and_then(|p| p.max_packet_size),
+            _ => None,
+        };
+        let max_packet_bytes = limit.unwrap_or(MAX_PACKET_BYTES) as usize;
+        let link = Arc::<Mutex<Link>>::default();
+        let (deliver, inbox) = mpsc::channel(MAX_UNREAD_MESSAGES);
+        let driver = tokio::spawn(Driver::new(url.clone(), link.clone(), deliver).run(events));
+        Ok(Self { url, client, link, inbox, driver, max_packet_bytes })
+    }
+
+    /// The largest packet that the broker takes. A larger one costs the connection.
+    pub fn max_packet_bytes(&self) -> usize {
+        self.max_packet_bytes
+    }
+
+    /// Queues requests back to back: the driver reads nothing until all are in its queue.
+    pub fn send<const N: usize>(&self, requests: [Request; N]) -> [Receipt; N] {
+        let mut link = self.link.lock();
+        requests.map(|request| {
+            let (waiter, outcome) = oneshot::channel();
+            match link.ended.clone().map_or_else(|| self.queue(request), Err) {
+                Ok(()) => link.unsent.push_back(waiter),
+                Err(error) => drop(waiter.send(Err(error))),
+            }
+            Receipt { url: self.url.clone(), outcome }
+        })
+    }
+
+    /// Sends one request, and waits for the broker to accept it.
+    pub async fn request(&self, request: Request) -> Result<(), A2AError> {
+        let [receipt] = self.send([request]);
+        receipt.accepted().await
+    }
+
+    /// Proves that the broker is alive and has handled all that went before, with no side effect.
+    pub async fn round_trip(&self) -> Result<(), A2AError> {
+        self.request(Request::Unsubscribe("never-subscribed".into())).await
+    }
+
+    fn queue(&self, request: Request) -> Result<(), A2AError> {
+        let queued = match request {
+            Request::Publish(Publish { topic, qos, retain, payload, properties, .. }) => {
+                let (topic, properties) =
+                    (String::from_utf8_lossy(&topic), properties.unwrap_or_default());
+                self.client.try_publish_with_properties(topic, qos, retain, payload, properties)
+            }
+            Request::Subscribe(filters) => self
+                .client
+                .try_subscribe_many(filters.into_iter().map(|f| Filter::new(f, QoS::AtMostOnce))),
+            Request::Unsubscribe(filter) => self.client.try_unsubscribe(filter),
+        };
+        queued.map_err(|_| failure::lost(&self.url, &"it takes no more requests"))
+    }
+
+    /// The next message, or why there will be none. Cancelling this loses nothing.
+    pub async fn receive(&mut self) -> Result<Publish, A2AError> {
+        self.inbox.recv().await.ok_or_else(|| {
+            let ended = self.link.lock().ended.clone();
+            ended.unwrap_or_else(|| failure::lost(&self.url, &"its task has stopped"))
+        })
+    }
+
+    /// A message that has already arrived.
+    pub fn try_receive(&mut self) -> Option<Publish> {
+        self.inbox.try_recv().ok()
+    }
+
+    /// Says goodbye, so that the broker discards the will.
+    pub async fn close(mut self) {
+        self.inbox.close();
+        if self.client.try_disconnect().is_ok() {
+            // The broker hangs up first. Closing with unread data would reset the connection,
+            // which can overtake the DISCONNECT.
+            let _ = timeout(CLOSE_TIMEOUT, &mut self.driver).await;
+        }
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        self.driver.abort();
+    }
+}
+
+/// The broker's answer to a request. The request goes out whether or not this is awaited.
+pub(crate) struct Receipt {
+    url: BrokerUrl,
+    outcome: oneshot::Receiver<Result<(), A2AError>>,
+}
+
+impl Receipt {
+    pub async fn accepted(self) -> Result<(), A2AError> {
+        match timeout(ACK_TIMEOUT, self.outcome).await {
+            Ok(Ok(outcome)) => outcome,
+            _ => Err(failure::silent(&self.url)),
+        }
+    }
+}
+
+async fn mqtt_options(endpoint: &Endpoint, id: &AgentAddress) -> Result<MqttOptions, A2AError> {
+    let mut network = NetworkOptions::new();
+    network.set_tcp_nodelay(true);
+    let mut options = MqttOptions::new(id.as_str(), endpoint.url.host_name(), endpoint.url.port);
+    options
+        .set_network_options(network)
+        .set_connection_timeout(CONNECT_TIMEOUT.as_secs())
+        .set_keep_alive(KEEP_ALIVE)
+        .set_max_packet_size(Some(MAX_PACKET_BYTES))
+        // rumqttc allocates a slot for each, and allows 65,535 by default.
+        .set_outgoing_inflight_upper_limit(MAX_QUEUED_REQUESTS);
+    if let Some(credentials) = &endpoint.credentials {
+        options.set_credentials(&credentials.user, &credentials.password);
+    }
+    if endpoint.url.tls {
+        let files = endpoint.tls.clone();
+        let config = spawn_blocking(move || files.load()).await.map_err(|error| {
+            A2AError::new(ErrorKind::Internal, "TLS cannot be set up").with_source(error)
+        })??;
+        options.set_transport(Transport::Tls(TlsConfiguration::Rustls(Arc::new(config))));
+    }
+    Ok(options)
+}

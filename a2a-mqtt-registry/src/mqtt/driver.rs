@@ -1,0 +1,104 @@
+//! The task that owns a connection's event loop.
+//!
+//! rumqttc's `poll` must not be cancelled midway, and a broker drops messages for a reader that
+//! stalls. So this task does nothing but poll, and never waits on its own client.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use a2akit_core::A2AError;
+use parking_lot::Mutex;
+use rumqttc::Outgoing;
+use rumqttc::v5::mqttbytes::v5::{Packet, Publish};
+use rumqttc::v5::{Event, EventLoop};
+use tokio::sync::{mpsc, oneshot};
+
+use super::endpoint::BrokerUrl;
+use super::failure;
+
+pub(super) type Waiter = oneshot::Sender<Result<(), A2AError>>;
+
+/// What a connection and its driver share.
+#[derive(Default)]
+pub(super) struct Link {
+    /// One waiter for each request that has not gone out yet, in the order of rumqttc's queue.
+    pub unsent: VecDeque<Waiter>,
+    /// Why the connection ended.
+    pub ended: Option<A2AError>,
+}
+
+/// A packet id, under the kind of packet that acknowledges it.
+#[derive(PartialEq, Eq, Hash)]
+enum Expected {
+    Publish(u16),
+    Subscribe(u16),
+    Unsubscribe(u16),
+}
+
+pub(super) struct Driver {
+    url: BrokerUrl,
+    link: Arc<Mutex<Link>>,
+    inbox: mpsc::Sender<Publish>,
+    in_flight: HashMap<Expected, Waiter>,
+}
+
+impl Driver {
+    pub fn new(url: BrokerUrl, link: Arc<Mutex<Link>>, inbox: mpsc::Sender<Publish>) -> Self {
+        Self { url, link, inbox, in_flight: HashMap::new() }
+    }
+
+    /// Polls until the first error. Polling again would reconnect, with no back-off.
+    pub async fn run(mut self, mut events: EventLoop) {
+        let error = loop {
+            match events.poll().await {
+                Ok(event) => self.handle(event).await,
+                Err(error) => break failure::while_connected(&self.url, &error),
+            }
+        };
+        // Packets that were read together with the hang-up.
+        while let Some(event) = events.state.events.pop_front() {
+            self.handle(event).await;
+        }
+        let mut link = self.link.lock();
+        for waiter in link.unsent.drain(..).chain(self.in_flight.into_values()) {
+            let _ = waiter.send(Err(error.clone()));
+        }
+        link.ended = Some(error);
+    }
+
+    async fn handle(&mut self, event: Event) {
+        match event {
+            // The inbox closes when the connection is being closed.
+            Event::Incoming(Packet::Publish(message)) => drop(self.inbox.send(message).await),
+            Event::Incoming(Packet::PubAck(ack)) => {
+                self.settle(Expected::Publish(ack.pkid), failure::check_puback(&self.url, ack));
+            }
+            Event::Incoming(Packet::SubAck(ack)) => {
+                self.settle(Expected::Subscribe(ack.pkid), failure::check_suback(&self.url, ack));
+            }
+            Event::Incoming(Packet::UnsubAck(ack)) => {
+                self.settle(Expected::Unsubscribe(ack.pkid), Ok(()));
+            }
+            Event::Outgoing(Outgoing::Publish(0)) => {
+                // QoS 0 has no packet id and no acknowledgement.
+                self.sent(Expected::Publish(0));
+                self.settle(Expected::Publish(0), Ok(()));
+            }
+            Event::Outgoing(Outgoing::Publish(id)) => self.sent(Expected::Publish(id)),
+            Event::Outgoing(Outgoing::Subscribe(id)) => self.sent(Expected::Subscribe(id)),
+            Event::Outgoing(Outgoing::Unsubscribe(id)) => self.sent(Expected::Unsubscribe(id)),
+            _ => {}
+        }
+    }
+
+    fn sent(&mut self, ack: Expected) {
+        self.in_flight.extend(self.link.lock().unsent.pop_front().map(|waiter| (ack, waiter)));
+    }
+
+    fn settle(&mut self, ack: Expected, outcome: Result<(), A2AError>) {
+        if let Some(waiter) = self.in_flight.remove(&ack) {
+            // Not every sender waits for the outcome.
+            let _ = waiter.send(outcome);
+        }
+    }
+}

@@ -1,0 +1,50 @@
+//! Reaching a broker: its settings, and one connection to it at a time.
+
+mod connection;
+mod driver;
+mod endpoint;
+mod failure;
+mod options;
+mod route;
+mod tls;
+mod topics;
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use tokio::time::Instant;
+
+pub(crate) use connection::{Connection, Request};
+pub(crate) use endpoint::Endpoint;
+pub use options::BrokerOptions;
+pub(crate) use route::Route;
+
+/// The pauses between attempts: from 0.1 s to 5 s, each stretched at random up to twofold.
+pub(crate) struct Backoff {
+    pauses: ExponentialBackoff,
+    attempt_began: Instant,
+}
+
+impl Backoff {
+    const LONGEST: Duration = Duration::from_secs(5);
+    /// An attempt that lasts this long has worked, so the pauses start afresh.
+    const STABLE: Duration = Duration::from_secs(20);
+
+    pub fn new() -> Self {
+        let pauses = ExponentialBuilder::new()
+            .with_min_delay(Duration::from_millis(100))
+            .with_max_delay(Self::LONGEST)
+            .with_jitter()
+            .without_max_times();
+        Self { pauses: pauses.build(), attempt_began: Instant::now() }
+    }
+
+    pub fn next_pause(&mut self) -> Duration {
+        if self.attempt_began.elapsed() > Self::STABLE {
+            *self = Self::new();
+        }
+        let pause = self.pauses.next().unwrap_or(Self::LONGEST);
+        self.attempt_began = Instant::now() + pause;
+        pause
+    }
+}

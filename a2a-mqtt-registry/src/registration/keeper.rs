@@ -1,0 +1,179 @@
+//! The task behind a registration: it connects, and connects again, until it is stopped.
+
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
+
+use a2akit_core::{A2AError, AgentCard};
+use tokio::sync::{oneshot, watch};
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::card::OwnCard;
+use super::tenure::Tenure;
+use super::{RegistrationOptions, RegistrationState, lookout};
+use crate::AgentAddress;
+use crate::mqtt::{Backoff, Connection, Endpoint, Route};
+
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
+
+type MakeCard = Box<dyn Fn(IpAddr) -> AgentCard + Send + Sync>;
+type StartOutcome = oneshot::Sender<Result<(), A2AError>>;
+
+/// Tells the registration's owner, and the log, how it stands.
+pub(super) struct Reporter {
+    state: watch::Sender<RegistrationState>,
+    /// Present while `Registration::start` waits.
+    start: Option<StartOutcome>,
+}
+
+impl Reporter {
+    pub fn state(&self) -> RegistrationState {
+        self.state.borrow().clone()
+    }
+
+    pub fn set(&mut self, state: RegistrationState) {
+        let registered = state.is_registered();
+        if state != self.state() {
+            tracing::info!(?state, "the registration has changed");
+            self.state.send_replace(state);
+        }
+        if registered {
+            self.end_start(Ok(()));
+        }
+    }
+
+    fn end_start(&mut self, outcome: Result<(), A2AError>) {
+        if let Some(start) = self.start.take() {
+            // If `start` was cancelled, the keeper is being stopped as well.
+            let _ = start.send(outcome);
+        }
+    }
+}
+
+pub(super) struct Keeper {
+    endpoint: Endpoint,
+    address: AgentAddress,
+    keep_card: bool,
+    make_card: MakeCard,
+    instance: String,
+    reporter: Reporter,
+    /// When the address last left our hands or a rival's. `None` until we have held it.
+    vacated: Option<Instant>,
+}
+
+impl Keeper {
+    pub fn new(
+        options: RegistrationOptions,
+        make_card: MakeCard,
+    ) -> Result<(Self, watch::Receiver<RegistrationState>), A2AError> {
+        let (state, watcher) = watch::channel(RegistrationState::Connecting);
+        let keeper = Self {
+            endpoint: options.broker.check()?,
+            address: options.address,
+            keep_card: options.keep_card,
+            make_card,
+            instance: uuid::Uuid::new_v4().simple().to_string(),
+            reporter: Reporter { state, start: None },
+            vacated: None,
+        };
+        Ok((keeper, watcher))
+    }
+
+    pub async fn run(mut self, start: StartOutcome, stop: CancellationToken) {
+        self.reporter.start = Some(start);
+        let out_of_time = async {
+            stop.cancelled().await;
+            sleep(SHUTDOWN_TIMEOUT).await;
+        };
+        tokio::select! {
+            () = self.keep_registered(&stop) => {}
+            () = out_of_time => tracing::warn!("the broker did not confirm the shutdown in time"),
+        }
+        self.reporter.set(RegistrationState::Stopped);
+    }
+
+    async fn keep_registered(&mut self, stop: &CancellationToken) {
+        let mut backoff = Backoff::new();
+        let mut logged = None;
+        while let Err(error) = self.attempt(stop).await {
+            let refused = !error.kind().is_transient();
+            if refused && self.reporter.start.is_some() {
+                return self.reporter.end_start(Err(error));
+            }
+            // A long outage gets one line, not one for each attempt.
+            if self.reporter.state().is_registered() || logged != Some(error.kind()) {
+                tracing::warn!(%error, "the agent is not registered");
+                logged = Some(error.kind());
+            }
+            self.reporter.set(match refused {
+                true => RegistrationState::Refused(error),
+                false => RegistrationState::Connecting,
+            });
+            self.reporter.end_start(Ok(()));
+            if stop.run_until_cancelled(sleep(backoff.next_pause())).await.is_none() {
+                return;
+            }
+        }
+    }
+
+    /// Holds the address for the life of one connection. `Ok` means that it was stopped.
+    async fn attempt(&mut self, stop: &CancellationToken) -> Result<(), A2AError> {
+        let Some(card) = stop.run_until_cancelled(self.prepare()).await.transpose()? else {
+            return Ok(());
+        };
+        // Not cancelled by `stop`: a connection dropped halfway would leave its will behind.
+        let connection = Connection::open(&self.endpoint, &self.address, Some(card.will())).await?;
+        let tenure = Tenure::new(connection, &card, &mut self.reporter);
+        let outcome = tenure.hold(stop, self.keep_card).await;
+        self.vacated = Some(Instant::now());
+        outcome
+    }
+
+    /// Returns the card once the address is ours to take, having looked under another client id.
+    async fn prepare(&mut self) -> Result<OwnCard, A2AError> {
+        let mut card = self.current_card().await?;
+        let look_id = self.endpoint.client_address.clone().unwrap_or_else(|| {
+            let role = format!("{}.look", self.address.agent());
+            AgentAddress::made_up(self.address.org(), self.address.unit(), &role)
+        });
+        let mut look = match Connection::open(&self.endpoint, &look_id, None).await {
+            Ok(look) => look,
+            Err(error) => return self.without_looking(error).map(|()| card),
+        };
+        if let Some(vacated) = &mut self.vacated {
+            match lookout::wait_until_free(&mut look, &card, vacated, &mut self.reporter).await {
+                Ok(()) => {}
+                Err(error) => self.without_looking(error)?,
+            }
+            // Standing by can last for days.
+            if self.reporter.state() == RegistrationState::StandingBy {
+                card = self.current_card().await?;
+            }
+        }
+        let max_packet_bytes = look.max_packet_bytes();
+        look.close().await;
+        card.check_fits(max_packet_bytes, self.endpoint.login_bytes(&self.address))?;
+        Ok(card)
+    }
+
+    /// A broker may admit only the agent's own client id. That must not keep the agent out.
+    fn without_looking(&self, error: A2AError) -> Result<(), A2AError> {
+        if error.kind().is_transient() {
+            return Err(error);
+        }
+        if self.vacated.is_some() && self.reporter.state() == RegistrationState::Connecting {
+            tracing::warn!(%error, "cannot see whether another process holds the address");
+        }
+        Ok(())
+    }
+
+    /// A mistake in the card is reported even while the broker cannot be found.
+    async fn current_card(&self) -> Result<OwnCard, A2AError> {
+        let route = Route::to(&self.endpoint).await;
+        let found = route.as_ref().ok().copied();
+        let card = (self.make_card)(found.map_or(Ipv4Addr::UNSPECIFIED.into(), |it| it.local));
+        let topic = self.endpoint.topics.card(self.address.as_str());
+        let card = OwnCard::new(&card, found, topic, &self.instance)?;
+        route.map(|_| card)
+    }
+}

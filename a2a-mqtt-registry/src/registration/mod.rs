@@ -1,0 +1,146 @@
+//! Keeping one agent's card on the broker.
+
+mod card;
+mod keeper;
+mod lookout;
+mod tenure;
+
+use std::net::IpAddr;
+
+use a2akit_core::{A2AError, AgentCard, ErrorKind};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinHandle;
+use tokio_util::sync::{CancellationToken, DropGuard};
+use tracing::Instrument;
+
+use self::keeper::Keeper;
+use crate::{AgentAddress, BrokerOptions};
+
+/// Where to register, and as whom.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct RegistrationOptions {
+    broker: BrokerOptions,
+    address: AgentAddress,
+    keep_card: bool,
+}
+
+impl RegistrationOptions {
+    /// Registers at `address` on `broker`, and clears the card at shutdown.
+    pub fn new(broker: impl Into<BrokerOptions>, address: AgentAddress) -> Self {
+        Self { broker: broker.into(), address, keep_card: false }
+    }
+
+    /// Leaves the card on the broker at shutdown, marked offline, as the MQTT profile suggests.
+    pub fn keep_card_at_shutdown(mut self, keep: bool) -> Self {
+        self.keep_card = keep;
+        self
+    }
+}
+
+/// How a [`Registration`] stands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum RegistrationState {
+    /// The broker is not connected. The registration keeps trying.
+    Connecting,
+    /// The card is on the broker, marked online, and has been read back.
+    Registered,
+    /// Another process holds the address. This one takes it back when that one goes.
+    StandingBy,
+    /// Someone has deleted the card. It stays deleted until the next connect.
+    Deleted,
+    /// The credentials, the certificate or the card were refused. The registration keeps trying.
+    Refused(A2AError),
+    /// The registration has shut down.
+    Stopped,
+}
+
+impl RegistrationState {
+    /// Whether callers can find this process through the broker.
+    pub fn is_registered(&self) -> bool {
+        matches!(self, Self::Registered)
+    }
+}
+
+/// Two refusals are equal if their kinds and messages are.
+impl PartialEq for RegistrationState {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Refused(a), Self::Refused(b)) => {
+                (a.kind(), a.message()) == (b.kind(), b.message())
+            }
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
+}
+
+impl Eq for RegistrationState {}
+
+/// Keeps an agent's card on a broker, through broker restarts and rolling deploys.
+///
+/// If the process dies, the broker marks the card offline. Dropping the registration shuts it down
+/// in the background, which needs the runtime to live on.
+#[derive(Debug)]
+#[must_use = "the card is cleared when this is dropped"]
+pub struct Registration {
+    address: AgentAddress,
+    state: watch::Receiver<RegistrationState>,
+    stop: DropGuard,
+    keeper: JoinHandle<()>,
+}
+
+impl Registration {
+    /// Registers a card, and takes the address over from any process that holds it.
+    ///
+    /// `card` is called before each connect, with this machine's IP address on the route to the
+    /// broker. While there is no route it gets 0.0.0.0, and the card is only checked.
+    ///
+    /// Returns once the card has been read back from the broker. If the broker is down, it returns
+    /// after one attempt, in the state [`Connecting`](RegistrationState::Connecting).
+    ///
+    /// # Errors
+    ///
+    /// The options are invalid, the broker refuses the credentials or the card, a certificate is
+    /// refused, or the card is invalid, too large, or has a URL that callers could not reach.
+    pub async fn start(
+        options: RegistrationOptions,
+        card: impl Fn(IpAddr) -> AgentCard + Send + Sync + 'static,
+    ) -> Result<Self, A2AError> {
+        let address = options.address.clone();
+        let (keeper, state) = Keeper::new(options, Box::new(card))?;
+        let (report, first_outcome) = oneshot::channel();
+        let stop = CancellationToken::new();
+        let span = tracing::info_span!("registration", %address);
+        let keeper = tokio::spawn(keeper.run(report, stop.clone()).instrument(span));
+        let registration = Self { address, state, stop: stop.drop_guard(), keeper };
+        first_outcome.await.map_err(|_| {
+            A2AError::new(ErrorKind::Internal, "the registration's task ended while starting")
+        })??;
+        Ok(registration)
+    }
+
+    /// The address that the card is registered at.
+    pub fn address(&self) -> &AgentAddress {
+        &self.address
+    }
+
+    /// The state now.
+    pub fn state(&self) -> RegistrationState {
+        self.state.borrow().clone()
+    }
+
+    /// The state as it changes.
+    pub fn watch(&self) -> watch::Receiver<RegistrationState> {
+        self.state.clone()
+    }
+
+    /// Clears the card, waits for the broker's acknowledgement, and disconnects.
+    ///
+    /// It gives up after three seconds. A card that another process holds is left alone.
+    pub async fn shutdown(self) {
+        drop(self.stop);
+        // An error is a panic in the card's closure, which has been reported already.
+        let _ = self.keeper.await;
+    }
+}

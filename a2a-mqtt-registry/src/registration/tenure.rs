@@ -1,0 +1,107 @@
+//! Holding an address, for the life of one connection.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use a2akit_core::{A2AError, ErrorKind};
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
+
+use super::RegistrationState;
+use super::card::OwnCard;
+use super::keeper::Reporter;
+use super::lookout::next_before;
+use crate::AgentStatus;
+use crate::mqtt::{Connection, Request};
+use crate::presence::Presence;
+
+const READ_BACK_TIME: Duration = Duration::from_secs(2);
+/// Keeps a broker that marks every copy offline from causing a flood.
+const REPUBLISH_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(super) struct Tenure<'a> {
+    connection: Connection,
+    card: &'a OwnCard,
+    reporter: &'a mut Reporter,
+    may_republish: Instant,
+}
+
+impl<'a> Tenure<'a> {
+    pub fn new(connection: Connection, card: &'a OwnCard, reporter: &'a mut Reporter) -> Self {
+        Self { connection, card, reporter, may_republish: Instant::now() }
+    }
+
+    /// Keeps the card online until the connection fails, or until `stop`, when it withdraws it.
+    pub async fn hold(mut self, stop: &CancellationToken, keep_card: bool) -> Result<(), A2AError> {
+        let outcome = match stop.run_until_cancelled(self.keep_online()).await {
+            Some(Err(error)) => Err(error),
+            None => self.withdraw(keep_card).await,
+        };
+        // After a refusal, the will must not put the refused card there after all.
+        if outcome.as_ref().err().is_none_or(|error| error.kind() != ErrorKind::Timeout) {
+            self.connection.close().await;
+        }
+        outcome
+    }
+
+    async fn keep_online(&mut self) -> Result<Infallible, A2AError> {
+        self.connection.request(self.card.publish(AgentStatus::Online)).await?;
+        self.read_back().await?;
+        self.reporter.set(RegistrationState::Registered);
+        loop {
+            let message = self.connection.receive().await?;
+            if message.payload.is_empty() {
+                self.reporter.set(RegistrationState::Deleted);
+            } else if Presence::of(&message).status == AgentStatus::Offline {
+                self.republish().await?;
+            } else {
+                self.reporter.set(RegistrationState::Registered);
+            }
+        }
+    }
+
+    /// EMQX acknowledges a card that it refuses, so only the retained copy is proof.
+    async fn read_back(&mut self) -> Result<(), A2AError> {
+        let subscribe = Request::Subscribe(vec![self.card.topic.clone()]);
+        let mut failure = self.connection.request(subscribe).await.err();
+        let mut saw_a_card = false;
+        let deadline = Instant::now() + READ_BACK_TIME;
+        while failure.is_none() {
+            let Some(message) = next_before(&mut self.connection, deadline).await? else { break };
+            saw_a_card = true;
+            let offline = Presence::of(&message).status == AgentStatus::Offline;
+            if !offline && self.card.is_in(&message) {
+                return Ok(());
+            } else if offline && Instant::now() < deadline {
+                failure = self.republish().await.err();
+            }
+        }
+        if !saw_a_card {
+            // It may be there unseen, and would stay online with no agent behind it.
+            self.connection.request(self.card.clear()).await?;
+        }
+        Err(failure.unwrap_or_else(|| {
+            let message = format!(
+                "the broker acknowledged the card but does not return it: it fails the broker's \
+                 validation, or this client may not read {}",
+                self.card.topic
+            );
+            A2AError::new(ErrorKind::InvalidCard, message)
+        }))
+    }
+
+    /// The will of the process that we displaced can land after our card.
+    async fn republish(&mut self) -> Result<(), A2AError> {
+        sleep_until(self.may_republish).await;
+        self.may_republish = Instant::now() + REPUBLISH_INTERVAL;
+        self.connection.request(self.card.publish(AgentStatus::Online)).await
+    }
+
+    /// Safe in a takeover: once displaced, this connection can no longer reach the broker.
+    async fn withdraw(&self, keep_card: bool) -> Result<(), A2AError> {
+        let keep_card = keep_card && self.reporter.state() != RegistrationState::Deleted;
+        let request =
+            if keep_card { self.card.publish(AgentStatus::Offline) } else { self.card.clear() };
+        self.connection.request(request).await
+    }
+}
