@@ -52,7 +52,10 @@ pub(crate) fn run(
             _ = stop => {}
         }
     });
+    let handle = runtime.handle().clone();
     drop(runtime);
+    // A session spawns a task when it is dropped, and would panic outside a runtime's context.
+    let _inside = handle.enter();
     release(&context);
 }
 
