@@ -11,6 +11,7 @@ use crate::invalid_config;
 const STATUS: &str = "a2a-status";
 const STATUS_SOURCE: &str = "a2a-status-source";
 const INSTANCE: &str = "a2a-instance";
+const SINCE: &str = "a2a-since";
 
 /// Whether an agent was connected when its card was last published. This is only advice.
 ///
@@ -97,6 +98,8 @@ pub(crate) struct Presence<'a> {
     pub source: Option<StatusSource>,
     /// Tells apart the processes that have held one address.
     pub instance: Option<&'a str>,
+    /// When that process connected, in seconds of Unix time.
+    pub since: Option<u64>,
 }
 
 impl<'a> Presence<'a> {
@@ -110,14 +113,17 @@ impl<'a> Presence<'a> {
             status: first(STATUS).and_then(AgentStatus::named).unwrap_or(AgentStatus::Unknown),
             source: first(STATUS_SOURCE).and_then(StatusSource::named),
             instance: first(INSTANCE),
+            since: first(SINCE).and_then(|seconds| seconds.parse().ok()),
         }
     }
 
     pub fn user_properties(self) -> Vec<(String, String)> {
+        let since = self.since.map(|seconds| seconds.to_string());
         [
             (STATUS, Some(self.status.as_str())),
             (STATUS_SOURCE, self.source.map(StatusSource::as_str)),
             (INSTANCE, self.instance),
+            (SINCE, since.as_deref()),
         ]
         .into_iter()
         .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())))

@@ -9,7 +9,7 @@ use rumqttc::v5::{AsyncClient, Event, MqttOptions};
 use rumqttc::{NetworkOptions, TlsConfiguration, Transport};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{JoinHandle, spawn_blocking};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::driver::{Driver, Link};
 use super::endpoint::BrokerUrl;
@@ -19,6 +19,7 @@ use crate::AgentAddress;
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const ACK_TIMEOUT: Duration = Duration::from_secs(10);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
+const LINGER: Duration = Duration::from_millis(50);
 /// A broker notices a vanished agent after one and a half times this.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// MQTT's own limit. Under any lower one, a single large message would cost the connection.
@@ -32,6 +33,7 @@ pub(crate) enum Request {
     /// At QoS 0, where Mosquitto does not cut a snapshot short at its queue's length.
     Subscribe(Vec<String>),
     Unsubscribe(String),
+    Disconnect,
 }
 
 /// One network connection with a clean session. It never reconnects: its owner opens another.
@@ -44,6 +46,7 @@ pub(crate) struct Connection {
     inbox: mpsc::Receiver<Publish>,
     driver: JoinHandle<()>,
     max_packet_bytes: usize,
+    has_will: bool,
 }
 
 impl Connection {
@@ -54,6 +57,7 @@ impl Connection {
     ) -> Result<Self, A2AError> {
         let url = endpoint.url.clone();
         let mut options = mqtt_options(endpoint, client_id).await?;
+        let has_will = will.is_some();
         if let Some(will) = will {
             options.set_last_will(will);
         }
@@ -66,7 +70,7 @@ impl Connection {
         let link = Arc::<Mutex<Link>>::default();
         let (deliver, inbox) = mpsc::channel(MAX_UNREAD_MESSAGES);
         let driver = tokio::spawn(Driver::new(url.clone(), link.clone(), deliver).run(events));
-        Ok(Self { url, client, link, inbox, driver, max_packet_bytes })
+        Ok(Self { url, client, link, inbox, driver, max_packet_bytes, has_will })
     }
 
     /// The largest packet that the broker takes. A larger one costs the connection.
@@ -109,6 +113,7 @@ impl Connection {
                 .client
                 .try_subscribe_many(filters.into_iter().map(|f| Filter::new(f, QoS::AtMostOnce))),
             Request::Unsubscribe(filter) => self.client.try_unsubscribe(filter),
+            Request::Disconnect => self.client.try_disconnect(),
         };
         queued.map_err(|_| failure::lost(&self.url, &"it takes no more requests"))
     }
@@ -121,18 +126,24 @@ impl Connection {
         })
     }
 
-    /// A message that has already arrived.
-    pub fn try_receive(&mut self) -> Option<Publish> {
-        self.inbox.try_recv().ok()
+    /// The next message, or `None` if the broker is alive and has had none to send by `deadline`.
+    pub async fn receive_before(&mut self, deadline: Instant) -> Result<Option<Publish>, A2AError> {
+        if let Ok(message) = timeout_at(deadline, self.receive()).await {
+            return message.map(Some);
+        }
+        // Silence alone may only mean that the broker, the network or this process is slow.
+        self.round_trip().await?;
+        Ok(self.inbox.try_recv().ok())
     }
 
     /// Says goodbye, so that the broker discards the will.
     pub async fn close(mut self) {
         self.inbox.close();
-        if self.client.try_disconnect().is_ok() {
-            // The broker hangs up first. Closing with unread data would reset the connection,
-            // which can overtake the DISCONNECT.
-            let _ = timeout(CLOSE_TIMEOUT, &mut self.driver).await;
+        let sent = timeout(CLOSE_TIMEOUT, self.request(Request::Disconnect)).await;
+        if self.has_will && matches!(sent, Ok(Ok(()))) {
+            // Closing with unread data resets the connection, which can lose the DISCONNECT. So
+            // read on until the broker hangs up, but only briefly, since rmqtt never does.
+            let _ = timeout(LINGER, &mut self.driver).await;
         }
     }
 }

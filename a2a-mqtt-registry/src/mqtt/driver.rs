@@ -30,6 +30,7 @@ pub(super) struct Link {
 /// A packet id, under the kind of packet that acknowledges it.
 #[derive(PartialEq, Eq, Hash)]
 enum Expected {
+    Nothing,
     Publish(u16),
     Subscribe(u16),
     Unsubscribe(u16),
@@ -79,10 +80,10 @@ impl Driver {
             Event::Incoming(Packet::UnsubAck(ack)) => {
                 self.settle(Expected::Unsubscribe(ack.pkid), Ok(()));
             }
-            Event::Outgoing(Outgoing::Publish(0)) => {
-                // QoS 0 has no packet id and no acknowledgement.
-                self.sent(Expected::Publish(0));
-                self.settle(Expected::Publish(0), Ok(()));
+            // Packet id 0 means QoS 0.
+            Event::Outgoing(Outgoing::Publish(0) | Outgoing::Disconnect) => {
+                self.sent(Expected::Nothing);
+                self.settle(Expected::Nothing, Ok(()));
             }
             Event::Outgoing(Outgoing::Publish(id)) => self.sent(Expected::Publish(id)),
             Event::Outgoing(Outgoing::Subscribe(id)) => self.sent(Expected::Subscribe(id)),

@@ -36,14 +36,9 @@ pub(crate) struct BrokerUrl {
 impl BrokerUrl {
     pub(super) fn parse(text: &str) -> Result<(Self, Option<Credentials>), A2AError> {
         Self::parts(text.trim()).map_err(|problem| {
-            // Where a URL is broken, there is no telling which part is the password.
-            let shown = if text.contains(['@', '?']) || text.matches(':').count() > 2 {
-                String::new()
-            } else {
-                format!(" {text:?}")
-            };
+            // The URL is not quoted: where it is broken, any part may be the password.
             invalid_config(format!(
-                "the broker URL{shown} is invalid ({problem}): write mqtt://HOST:PORT or \
+                "the broker URL is invalid ({problem}): write mqtt://HOST:PORT or \
                  mqtts://HOST:PORT, and percent-encode any USER:PASSWORD@"
             ))
         })

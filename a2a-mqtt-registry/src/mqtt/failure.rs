@@ -32,9 +32,11 @@ pub(super) fn lost(url: &BrokerUrl, cause: &dyn Display) -> A2AError {
 }
 
 pub(super) fn while_connecting(url: &BrokerUrl, failure: &ConnectionError) -> A2AError {
+    const NOT_MQTT: &str = "it did not answer in MQTT 5; check the port, and mqtt or mqtts";
     if let Some(cause) = io_cause(failure) {
         return match cause.get_ref().and_then(|inner| inner.downcast_ref()) {
             Some(tls) => tls_failure(url, tls),
+            None if cause.kind() == io::ErrorKind::ConnectionReset => unreachable(url, &NOT_MQTT),
             None => unreachable(url, cause),
         };
     }
@@ -43,7 +45,7 @@ pub(super) fn while_connecting(url: &BrokerUrl, failure: &ConnectionError) -> A2
         ConnectionError::Timeout(_) => unreachable(url, &"it did not answer in time"),
         ConnectionError::Tls(cause) => error(ErrorKind::InvalidConfig, url, format!("has {cause}")),
         // An unexpected packet is not shown: it may be our own CONNECT, password and all.
-        _ => unreachable(url, &"it did not answer in MQTT 5; check the port, and mqtt or mqtts"),
+        _ => unreachable(url, &NOT_MQTT),
     }
 }
 

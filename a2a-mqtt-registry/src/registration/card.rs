@@ -1,6 +1,7 @@
 //! The agent's own card: the checks on it, and the MQTT messages that carry it.
 
 use std::net::IpAddr;
+use std::time::UNIX_EPOCH;
 
 use a2akit_core::{A2AError, AgentCard, CardDocument, ErrorKind};
 use bytes::Bytes;
@@ -17,6 +18,7 @@ const MAX_CARD_BYTES: usize = u16::MAX as usize;
 
 pub(super) struct OwnCard {
     pub topic: String,
+    pub since: u64,
     json: Bytes,
     instance: String,
 }
@@ -37,7 +39,8 @@ impl OwnCard {
         }
         CardDocument::read(&json)?;
         card.supported_interfaces.iter().try_for_each(|it| check_reachable(&it.url, route))?;
-        Ok(Self { topic, json: json.into(), instance: instance.to_owned() })
+        let since = UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+        Ok(Self { topic, since, json: json.into(), instance: instance.to_owned() })
     }
 
     /// A broker hangs up on an oversized CONNECT without a word, which looks like an outage.
@@ -93,7 +96,8 @@ impl OwnCard {
     }
 
     fn user_properties(&self, status: AgentStatus, source: StatusSource) -> Vec<(String, String)> {
-        Presence { status, source: Some(source), instance: Some(&self.instance) }.user_properties()
+        let (instance, since) = (Some(&*self.instance), Some(self.since));
+        Presence { status, source: Some(source), instance, since }.user_properties()
     }
 }
 

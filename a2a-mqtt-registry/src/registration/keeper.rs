@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use a2akit_core::{A2AError, AgentCard};
 use tokio::sync::{oneshot, watch};
-use tokio::time::{Instant, sleep};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::card::OwnCard;
+use super::lookout::Lookout;
 use super::tenure::Tenure;
-use super::{RegistrationOptions, RegistrationState, lookout};
+use super::{RegistrationOptions, RegistrationState};
 use crate::AgentAddress;
 use crate::mqtt::{Backoff, Connection, Endpoint, Route};
 
@@ -57,8 +58,8 @@ pub(super) struct Keeper {
     make_card: MakeCard,
     instance: String,
     reporter: Reporter,
-    /// When the address last left our hands or a rival's. `None` until we have held it.
-    vacated: Option<Instant>,
+    /// `None` until we have held the address. Until then we are the newcomer, and just take it.
+    lookout: Option<Lookout>,
 }
 
 impl Keeper {
@@ -74,7 +75,7 @@ impl Keeper {
             make_card,
             instance: uuid::Uuid::new_v4().simple().to_string(),
             reporter: Reporter { state, start: None },
-            vacated: None,
+            lookout: None,
         };
         Ok((keeper, watcher))
     }
@@ -125,7 +126,7 @@ impl Keeper {
         let connection = Connection::open(&self.endpoint, &self.address, Some(card.will())).await?;
         let tenure = Tenure::new(connection, &card, &mut self.reporter);
         let outcome = tenure.hold(stop, self.keep_card).await;
-        self.vacated = Some(Instant::now());
+        self.lookout = Some(Lookout::after_holding(&card));
         outcome
     }
 
@@ -140,11 +141,9 @@ impl Keeper {
             Ok(look) => look,
             Err(error) => return self.without_looking(error).map(|()| card),
         };
-        if let Some(vacated) = &mut self.vacated {
-            match lookout::wait_until_free(&mut look, &card, vacated, &mut self.reporter).await {
-                Ok(()) => {}
-                Err(error) => self.without_looking(error)?,
-            }
+        if let Some(lookout) = &mut self.lookout {
+            let looked = lookout.wait_until_free(&mut look, &card, &mut self.reporter).await;
+            looked.or_else(|error| self.without_looking(error))?;
             // Standing by can last for days.
             if self.reporter.state() == RegistrationState::StandingBy {
                 card = self.current_card().await?;
@@ -161,7 +160,7 @@ impl Keeper {
         if error.kind().is_transient() {
             return Err(error);
         }
-        if self.vacated.is_some() && self.reporter.state() == RegistrationState::Connecting {
+        if self.lookout.is_some() && self.reporter.state() == RegistrationState::Connecting {
             tracing::warn!(%error, "cannot see whether another process holds the address");
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use a2akit_core::A2AError;
 use rumqttc::v5::mqttbytes::v5::Publish;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::Instant;
 
 use super::RegistrationState;
 use super::card::OwnCard;
@@ -19,50 +19,61 @@ use crate::presence::Presence;
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a retained card may trail the acknowledgement of its subscription.
 const RETAINED_DELAY: Duration = Duration::from_millis(250);
+/// How far a rival's clock may lag ours without its card being taken for an old one.
+const CLOCK_SKEW_SECONDS: u64 = 30;
 
-/// Returns once no other process has been online at the card's address for [`GRACE`].
-pub(super) async fn wait_until_free(
-    look: &mut Connection,
-    card: &OwnCard,
-    vacated: &mut Instant,
-    reporter: &mut Reporter,
-) -> Result<(), A2AError> {
-    look.request(Request::Subscribe(vec![card.topic.clone()])).await?;
-    let earliest = Instant::now() + RETAINED_DELAY;
-    // Of several processes that stand by, one goes first and the others see it.
-    let grace = GRACE + Duration::from_millis(fastrand::u64(..1000));
-    let mut held = false;
-    loop {
-        let message = if held {
-            look.receive().await.inspect_err(|_| *vacated = Instant::now())?
-        } else {
-            match next_before(look, earliest.max(*vacated + grace)).await? {
-                Some(message) => message,
-                None => return Ok(()),
-            }
-        };
-        let from_rival = !card.is_author_of(&message);
-        if held || from_rival {
-            *vacated = Instant::now();
-        }
-        held = from_rival
-            && !message.payload.is_empty()
-            && Presence::of(&message).status == AgentStatus::Online;
-        if held {
-            reporter.set(RegistrationState::StandingBy);
-        }
-    }
+pub(super) struct Lookout {
+    /// When the address last left our hands, or a rival's.
+    vacated: Instant,
+    /// When we last took the address, in seconds of Unix time.
+    held_since: u64,
 }
 
-/// The next message, or `None` if the broker is alive and has had none to send by `deadline`.
-pub(super) async fn next_before(
-    connection: &mut Connection,
-    deadline: Instant,
-) -> Result<Option<Publish>, A2AError> {
-    if let Ok(message) = timeout_at(deadline, connection.receive()).await {
-        return message.map(Some);
+impl Lookout {
+    pub fn after_holding(card: &OwnCard) -> Self {
+        Self { vacated: Instant::now(), held_since: card.since }
     }
-    // Silence alone may only mean that the broker, the network or this process is slow.
-    connection.round_trip().await?;
-    Ok(connection.try_receive())
+
+    /// Returns once no other process has been online at the card's address for [`GRACE`].
+    pub async fn wait_until_free(
+        &mut self,
+        look: &mut Connection,
+        card: &OwnCard,
+        reporter: &mut Reporter,
+    ) -> Result<(), A2AError> {
+        look.request(Request::Subscribe(vec![card.topic.clone()])).await?;
+        let earliest = Instant::now() + RETAINED_DELAY;
+        // Of several processes that stand by, one goes first and the others see it.
+        let grace = GRACE + Duration::from_millis(fastrand::u64(..1000));
+        let mut held = false;
+        loop {
+            let message = if held {
+                let message = look.receive().await;
+                self.vacated = Instant::now();
+                message?
+            } else {
+                match look.receive_before(earliest.max(self.vacated + grace)).await? {
+                    Some(message) => message,
+                    None => return Ok(()),
+                }
+            };
+            let presence = Presence::of(&message);
+            let from_rival = !card.is_author_of(&message) && !self.is_relic(&message);
+            held =
+                from_rival && !message.payload.is_empty() && presence.status == AgentStatus::Online;
+            if from_rival {
+                self.vacated = Instant::now();
+            }
+            if held {
+                reporter.set(RegistrationState::StandingBy);
+            }
+        }
+    }
+
+    /// A broker that crashed can restore the online card of a process that we replaced long ago.
+    /// No will would ever mark that one offline.
+    fn is_relic(&self, message: &Publish) -> bool {
+        let before_our_time = |since| since < self.held_since.saturating_sub(CLOCK_SKEW_SECONDS);
+        message.retain && Presence::of(message).since.is_some_and(before_our_time)
+    }
 }

@@ -10,7 +10,6 @@ use tokio_util::sync::CancellationToken;
 use super::RegistrationState;
 use super::card::OwnCard;
 use super::keeper::Reporter;
-use super::lookout::next_before;
 use crate::AgentStatus;
 use crate::mqtt::{Connection, Request};
 use crate::presence::Presence;
@@ -67,7 +66,7 @@ impl<'a> Tenure<'a> {
         let mut saw_a_card = false;
         let deadline = Instant::now() + READ_BACK_TIME;
         while failure.is_none() {
-            let Some(message) = next_before(&mut self.connection, deadline).await? else { break };
+            let Some(message) = self.connection.receive_before(deadline).await? else { break };
             saw_a_card = true;
             let offline = Presence::of(&message).status == AgentStatus::Offline;
             if !offline && self.card.is_in(&message) {
@@ -102,6 +101,9 @@ impl<'a> Tenure<'a> {
         let keep_card = keep_card && self.reporter.state() != RegistrationState::Deleted;
         let request =
             if keep_card { self.card.publish(AgentStatus::Offline) } else { self.card.clear() };
-        self.connection.request(request).await
+        // An echo of this message would still be on its way when the socket closes.
+        let unsubscribe = Request::Unsubscribe(self.card.topic.clone());
+        let [_, withdrawal] = self.connection.send([unsubscribe, request]);
+        withdrawal.accepted().await
     }
 }

@@ -1,0 +1,121 @@
+use a2akit_broker::Broker;
+use rumqttc::v5::mqttbytes::QoS;
+use rumqttc::v5::mqttbytes::v5::{
+    Filter, LastWill, LastWillProperties, Packet, Publish, RetainForwardRule,
+};
+
+use crate::raw_client::{RawClient, property, retained};
+
+const CARD: &str = "$a2a/v1/discovery/com.example/demo/greeter";
+
+async fn broker_and_client() -> (Broker, RawClient) {
+    let broker = Broker::start("127.0.0.1:0").await.unwrap();
+    let client = RawClient::connect(broker.local_addr()).await;
+    (broker, client)
+}
+
+fn all_cards() -> Filter {
+    Filter::new("$a2a/v1/discovery/+/+/+", QoS::AtMostOnce)
+}
+
+#[tokio::test]
+async fn a_card_is_retained_with_its_properties_until_it_is_cleared() {
+    let (broker, mut agent) = broker_and_client().await;
+    agent.publish([retained(CARD, "old", &[]), retained(CARD, "new", &[("a", "b")])]).await;
+
+    let mut reader = RawClient::connect(broker.local_addr()).await;
+    let [card] = &reader.subscribe(all_cards()).await[..] else { panic!("expected one card") };
+    assert_eq!((&card.payload[..], card.retain, card.qos), (&b"new"[..], true, QoS::AtMostOnce));
+    assert_eq!(property(card, "a"), Some("b"));
+    assert_eq!(card.properties.as_ref().unwrap().message_expiry_interval, None);
+
+    agent.publish([retained(CARD, "", &[])]).await;
+    assert!(reader.next_message().await.payload.is_empty());
+    assert!(reader.subscribe(all_cards()).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_will_is_delivered_and_retained_with_its_properties() {
+    let (broker, mut reader) = broker_and_client().await;
+    reader.subscribe(all_cards()).await;
+    let properties = LastWillProperties {
+        user_properties: vec![("a2a-status".into(), "offline".into())],
+        content_type: None,
+        correlation_data: None,
+        delay_interval: None,
+        message_expiry_interval: None,
+        payload_format_indicator: None,
+        response_topic: None,
+    };
+    let will = LastWill::new(CARD, "card", QoS::AtLeastOnce, true, Some(properties));
+    drop(RawClient::connect_with(broker.local_addr(), Some(will)).await);
+
+    assert_eq!(property(&reader.next_message().await, "a2a-status"), Some("offline"));
+    assert_eq!(property(&reader.subscribe(all_cards()).await[0], "a2a-status"), Some("offline"));
+}
+
+#[tokio::test]
+async fn a_snapshot_arrives_whole_and_once_ahead_of_a_marker() {
+    let (_broker, mut client) = broker_and_client().await;
+    let card = |n| Publish { qos: QoS::AtMostOnce, ..retained(&format!("{CARD}{n}"), "{}", &[]) };
+    client.publish((0..3000).map(card)).await;
+    for _ in 0..3 {
+        assert_eq!(client.subscribe(all_cards()).await.len(), 3000);
+    }
+    assert!(client.exchange([]).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_subscriber_chooses_when_it_gets_retained_messages() {
+    let (_broker, mut client) = broker_and_client().await;
+    client.publish([retained(CARD, "card", &[])]).await;
+    for (filter, retain_forward_rule, expected) in [
+        (CARD, RetainForwardRule::Never, 0),
+        ("$a2a/#", RetainForwardRule::OnNewSubscribe, 1),
+        ("$a2a/#", RetainForwardRule::OnNewSubscribe, 0),
+        ("$a2a/#", RetainForwardRule::OnEverySubscribe, 1),
+        ("#", RetainForwardRule::OnEverySubscribe, 0),
+    ] {
+        let filter = Filter { retain_forward_rule, ..Filter::new(filter, QoS::AtMostOnce) };
+        assert_eq!(client.subscribe(filter.clone()).await.len(), expected, "{filter:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_topic_that_cannot_be_retained_costs_only_its_sender() {
+    let (broker, mut bystander) = broker_and_client().await;
+    bystander.publish([retained(CARD, "card", &[])]).await;
+    for topic in ["$a2a/v1/discovery/+".to_owned(), "a/".repeat(30_000)] {
+        let mut sender = RawClient::connect(broker.local_addr()).await;
+        sender.send([Packet::Publish(retained(&topic, "x", &[]))]).await;
+        while let Some(packet) = sender.next().await {
+            assert!(!matches!(packet, Packet::PubAck(_)));
+        }
+    }
+    assert_eq!(bystander.subscribe(all_cards()).await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_message_of_several_megabytes_passes() {
+    let (_broker, mut client) = broker_and_client().await;
+    client.publish([retained(CARD, vec![b'x'; 4 << 20], &[])]).await;
+    assert_eq!(client.subscribe(all_cards()).await[0].payload.len(), 4 << 20);
+}
+
+#[tokio::test]
+async fn the_members_of_a_shared_subscription_take_turns() {
+    let (broker, mut sender) = broker_and_client().await;
+    let topic = "$a2a/v1/request/com.example/demo/pool/workers";
+    sender.publish([retained(topic, "stale", &[])]).await;
+    let mut members = Vec::new();
+    for _ in 0..3 {
+        let mut member = RawClient::connect(broker.local_addr()).await;
+        let shared = Filter::new(format!("$share/workers/{topic}"), QoS::AtMostOnce);
+        assert!(member.subscribe(shared).await.is_empty());
+        members.push(member);
+    }
+    sender.publish((0..12).map(|_| Publish::new(topic, QoS::AtMostOnce, "job", None))).await;
+    for member in &mut members {
+        assert_eq!(member.exchange([]).await.len(), 4);
+    }
+}

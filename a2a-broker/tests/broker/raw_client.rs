@@ -1,0 +1,112 @@
+//! An MQTT 5 client that sends exactly the packets that a test asks for.
+//!
+//! The registry's tests use it too.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use bytes::BytesMut;
+use rumqttc::v5::mqttbytes::v5::{
+    Connect, ConnectReturnCode, Filter, LastWill, Packet, Publish, PublishProperties, Subscribe,
+};
+use rumqttc::v5::mqttbytes::{Error, QoS};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+/// Fails the test, rather than hang it, if an event never comes.
+pub async fn in_time<T>(event: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(90), event).await.expect("the event never came")
+}
+
+/// A retained message at QoS 1.
+pub fn retained(topic: &str, payload: impl AsRef<[u8]>, properties: &[(&str, &str)]) -> Publish {
+    let user_properties = properties.iter().map(|&(k, v)| (k.to_owned(), v.to_owned())).collect();
+    let properties = Some(PublishProperties { user_properties, ..Default::default() });
+    let message = Publish::new(topic, QoS::AtLeastOnce, payload.as_ref().to_vec(), properties);
+    Publish { retain: true, pkid: 1, ..message }
+}
+
+pub fn property<'a>(message: &'a Publish, name: &str) -> Option<&'a str> {
+    let all = &message.properties.as_ref()?.user_properties;
+    all.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
+}
+
+pub struct RawClient {
+    socket: TcpStream,
+    unread: BytesMut,
+    marker_topic: String,
+}
+
+impl RawClient {
+    pub async fn connect(broker: SocketAddr) -> Self {
+        Self::connect_with(broker, None).await
+    }
+
+    pub async fn connect_with(broker: SocketAddr, will: Option<LastWill>) -> Self {
+        let socket = TcpStream::connect(broker).await.unwrap();
+        socket.set_nodelay(true).unwrap();
+        let client_id = format!("test/raw/{}", socket.local_addr().unwrap().port());
+        let marker_topic = format!("markers/{client_id}");
+        let mut client = Self { socket, unread: BytesMut::new(), marker_topic };
+        let connect = Connect { keep_alive: 600, client_id, clean_start: true, properties: None };
+        client.send([Packet::Connect(connect, will, None)]).await;
+        let ack = client.next().await;
+        assert!(
+            matches!(ack, Some(Packet::ConnAck(ack)) if ack.code == ConnectReturnCode::Success)
+        );
+        client.subscribe(Filter::new(&client.marker_topic, QoS::AtMostOnce)).await;
+        client
+    }
+
+    pub async fn send(&mut self, packets: impl IntoIterator<Item = Packet>) {
+        let mut bytes = BytesMut::new();
+        for packet in packets {
+            packet.write(&mut bytes, None).unwrap();
+        }
+        self.socket.write_all(&bytes).await.unwrap();
+    }
+
+    /// The next packet, or `None` once the broker has hung up.
+    pub async fn next(&mut self) -> Option<Packet> {
+        loop {
+            match Packet::read(&mut self.unread, None) {
+                Err(Error::InsufficientBytes(_)) => {}
+                packet => return Some(packet.unwrap()),
+            }
+            self.unread.reserve(1 << 16);
+            in_time(self.socket.read_buf(&mut self.unread)).await.ok().filter(|read| *read > 0)?;
+        }
+    }
+
+    pub async fn next_message(&mut self) -> Publish {
+        loop {
+            if let Packet::Publish(message) = self.next().await.expect("the broker hung up") {
+                return message;
+            }
+        }
+    }
+
+    /// Returns once the broker has handled them all.
+    pub async fn publish(&mut self, messages: impl IntoIterator<Item = Publish>) {
+        self.exchange(messages.into_iter().map(Packet::Publish)).await;
+    }
+
+    /// Returns the retained messages that match.
+    pub async fn subscribe(&mut self, filter: Filter) -> Vec<Publish> {
+        let subscribe = Subscribe { pkid: 2, ..Subscribe::new(filter, None) };
+        self.exchange([Packet::Subscribe(subscribe)]).await
+    }
+
+    /// Sends packets with a marker right behind them, and returns the messages ahead of the marker.
+    pub async fn exchange(&mut self, packets: impl IntoIterator<Item = Packet>) -> Vec<Publish> {
+        let marker = Publish::new(&self.marker_topic, QoS::AtMostOnce, "", None);
+        self.send(packets.into_iter().chain([Packet::Publish(marker)])).await;
+        let mut messages = Vec::new();
+        loop {
+            match self.next_message().await {
+                marker if marker.topic == self.marker_topic => return messages,
+                message => messages.push(message),
+            }
+        }
+    }
+}

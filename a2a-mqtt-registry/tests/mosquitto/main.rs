@@ -1,0 +1,12 @@
+//! The scenarios on Mosquitto, and the tests of logins, TLS and Mosquitto's own limits.
+//!
+//! Run them with `cargo test -p a2akit-mqtt-registry --features mosquitto-tests`.
+
+mod interop;
+#[path = "../scenarios/mod.rs"]
+mod scenarios;
+mod security;
+mod server;
+mod timing;
+
+use server::TestBroker;

@@ -1,0 +1,12 @@
+//! What holds on every broker. Each test target supplies its own `crate::TestBroker`.
+
+pub mod fixtures;
+pub mod proxy;
+#[path = "../../../a2a-broker/tests/broker/raw_client.rs"]
+pub mod raw_client;
+
+mod directory;
+pub mod refusals;
+mod registration;
+mod resynchronizing;
+mod takeover;
