@@ -27,8 +27,9 @@ struct Args {
     server: ServerArgs,
 }
 
+/// Serves the agent with the options of the command line.
 #[tokio::main]
-async fn main() -> Result<()> {
+pub async fn main() -> Result<()> {
     Args::parse().server.serve(server(), "com.example/demo/scripted").await
 }
 

@@ -1,1 +1,5 @@
-//! Example agents and clients.
+//! The example agents, apart from the programs that serve them, so that each can be used again.
+
+pub mod greeting;
+pub mod transcript;
+pub mod weather;

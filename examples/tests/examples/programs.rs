@@ -1,0 +1,113 @@
+use std::{env, process::Stdio, time::Duration};
+
+use a2akit::{Broker, prelude::*};
+use a2akit_examples::weather::sample_server;
+use tokio::{io::AsyncWriteExt, process::Command, time::timeout};
+
+use crate::{FREE_PORT, assert_in_order, closed_port, start, weather_server};
+
+/// Only ends a test that hangs.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+/// An example that `cargo test` has built beside this test. With `--test`, it builds none.
+fn example(name: &str, args: &[&str]) -> Command {
+    let test = env::current_exe().unwrap();
+    let file = format!("examples/{name}{}", env::consts::EXE_SUFFIX);
+    let program = test.ancestors().nth(2).unwrap().join(file);
+    assert!(program.exists(), "{} is missing: run `cargo build --examples`", program.display());
+    let mut command = Command::new(program);
+    for (name, _) in env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("A2A_")) {
+        command.env_remove(name);
+    }
+    command.args(args).kill_on_drop(true);
+    command
+}
+
+/// Runs an example to its end, and gives its standard output, or for a failure, its error after that.
+async fn run(name: &str, args: &[&str], input: &str) -> Result<String, String> {
+    let mut command = example(name, args);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    child.stdin.take().unwrap().write_all(input.as_bytes()).await.unwrap();
+    let output = timeout(PATIENCE, child.wait_with_output()).await.unwrap().unwrap();
+    let [stdout, stderr] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    assert!(!stderr.contains('\u{1b}') && !stderr.contains("panicked"), "{stderr:?}");
+    if output.status.success() { Ok(stdout) } else { Err(stdout + &stderr) }
+}
+
+#[tokio::test]
+async fn the_demo_shows_the_whole_story() {
+    let story = [
+        "+ com.example/demo/greeting is online: Greeting Agent, skills: greetings\n",
+        "+ com.example/demo/weather is online: Weather Agent, skills: weather-search\n",
+        "> Hello\n[message] Hello!",
+        "> 今日の大阪の天気は?\n[submitted]\n[working] 今日の大阪の天気を検索します...\n[artifact] 今日(",
+        "Sample data",
+        "[completed]",
+        "> 明日の天気を教えて",
+        "[input-required] どこの天気ですか?\n> 東京",
+        "[artifact] 明日(",
+        "[completed]",
+        "- com.example/demo/greeting has gone\n",
+        "- com.example/demo/weather has gone\n",
+    ];
+    assert_in_order(&run("demo", &[], "").await.unwrap(), &story);
+}
+
+#[tokio::test]
+async fn the_client_finds_each_agent_program_by_its_skill() {
+    let broker = Broker::start(FREE_PORT).await.unwrap();
+    let (url, samples) = (broker.url(), sample_server::start().await.unwrap());
+    let directory = Directory::connect(&url).await.unwrap();
+    for (name, options, skill, message, answer) in [
+        ("greeting", &[][..], "greetings", "Guten Tag", "[message] Guten Tag!"),
+        ("weather", &["--weather-url", &samples], "weather-search", "大阪の天気", "大阪市の天気は"),
+    ] {
+        let mut agent = example(name, &["--port", "0", "--broker", &url]);
+        let _agent = agent.args(options).stderr(Stdio::null()).spawn().unwrap();
+        let entry = timeout(PATIENCE, directory.wait_for(&Query::skill(skill))).await.unwrap();
+        assert_eq!(entry.address.as_str(), format!("com.example/demo/{name}"));
+        let output = run("client", &["--broker", &url, "--skill", skill, message], "").await;
+        assert_in_order(&output.unwrap(), &[answer]);
+    }
+}
+
+#[tokio::test]
+async fn the_client_answers_a_question_from_its_arguments_or_its_input() {
+    let agent = start(weather_server(&sample_server::start().await.unwrap())).await;
+    let url = agent.url();
+    let question = "Weather tomorrow?";
+    for (messages, input) in [
+        (&[question, "Tokyo"][..], ""),
+        (&[question], "\nTokyo\n"),
+        (&[], "Weather tomorrow?\nTokyo"),
+    ] {
+        let output = run("client", &[&["--url", &url], messages].concat(), input).await.unwrap();
+        let data = r#""place":"Tokyo""#;
+        assert_in_order(&output, &["[input-required]", "Tokyo, tomorrow", data, "[completed]"]);
+    }
+    let output = run("client", &["--url", &url, question], "").await.unwrap_err();
+    assert_in_order(&output, &["[input-required]", "error: the agent's question was not answered"]);
+}
+
+#[tokio::test]
+async fn the_client_fails_with_the_task_and_prints_no_control_codes() {
+    let clear_screen = "\u{1b}[2J";
+    let failing = executor_fn(move |_, events| async move {
+        events.fail(format!("out of{clear_screen} order\n[completed]")).await
+    });
+    let agent = start(A2AServer::new(failing, AgentCard::new(clear_screen, "Fails", "1"))).await;
+    let output = run("client", &["--url", &agent.url(), "Hello"], "").await.unwrap_err();
+    let failure = "[failed] out of[2J order\n         [completed]\n";
+    assert_in_order(&output, &[failure, "error: the task ended as failed"]);
+}
+
+#[tokio::test]
+async fn the_client_fails_when_nothing_answers() {
+    let (_held, url) = closed_port();
+    let broker = url.replace("http", "mqtt");
+    let args = [&["--url", &url, "Hi"][..], &["--broker", &broker, "--skill", "greetings", "Hi"]];
+    for output in futures::future::join_all(args.map(|args| run("client", args, ""))).await {
+        assert_in_order(&output.unwrap_err(), &["error: ", url.trim_start_matches("http://")]);
+    }
+}
