@@ -1,0 +1,83 @@
+use a2akit_core::jsonrpc::{self, Call};
+use a2akit_core::protocol::Version;
+use a2akit_core::{A2AError, ErrorKind, Id, Operation, json};
+use serde_json::Value;
+
+fn operation(body: &[u8]) -> Result<Operation, A2AError> {
+    Call::read(json::checked_text(body, json::MAX_DEPTH)?)?.method(Operation::from_name)
+}
+
+#[test]
+fn each_broken_envelope_gets_its_code() {
+    for (body, code) in [
+        (&br#"{"jsonrpc":"2.0","#[..], -32700),
+        (b"", -32700),
+        (b"\xff", -32700),
+        (br#"{"jsonrpc":"2.0","id":1,"method":"GetTask"} x"#, -32700),
+        (b"[]", -32600),
+        (b"7", -32600),
+        (br#"{"jsonrpc":"2.0","id":1}"#, -32600),
+        (br#"{"jsonrpc":"1.0","id":1,"method":"GetTask"}"#, -32600),
+        (br#"{"jsonrpc":"2.0","id":1,"method":7}"#, -32600),
+        (br#"{"jsonrpc":"2.0","id":{},"method":"GetTask"}"#, -32600),
+        (br#"{"jsonrpc":"2.0","id":true,"method":"GetTask"}"#, -32600),
+        (br#"{"jsonrpc":"2.0","id":1,"method":"Nothing"}"#, -32601),
+    ] {
+        assert_eq!(operation(body).unwrap_err().code(), code, "{}", String::from_utf8_lossy(body));
+    }
+}
+
+#[test]
+fn a_body_saved_on_windows_is_read() {
+    let body =
+        "\u{feff}{\r\n \"params\": {},\r\n \"jsonrpc\": \"2.0\", \"method\": \"GetTask\"\r\n}\r\n";
+    assert_eq!(operation(body.as_bytes()).unwrap(), Operation::GetTask);
+}
+
+#[test]
+fn nesting_is_limited_and_brackets_in_strings_do_not_count() {
+    let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
+    assert!(json::read::<Value>(json::checked_text(nested(128).as_bytes(), 128).unwrap()).is_ok());
+    let error = json::checked_text(nested(129).as_bytes(), 128).unwrap_err();
+    assert_eq!(error.to_string(), "the JSON nests deeper than the limit of 128 levels");
+    assert!(json::check_depth(r#"["\"[[[[", "\\", "[[[["]"#, 1).is_ok());
+}
+
+#[test]
+fn an_error_keeps_its_kind_and_task_over_the_wire_and_leaves_its_cause() {
+    for kind in [ErrorKind::TaskNotFound, ErrorKind::Unavailable, ErrorKind::LimitExceeded] {
+        let mut reply = Vec::new();
+        jsonrpc::write_error(
+            &mut reply,
+            "1",
+            &A2AError::new(kind, "no").with_task_id("t").with_source("private"),
+        );
+        let reply = String::from_utf8(reply).unwrap();
+        assert!(!reply.contains("private"));
+        let error = jsonrpc::read_reply::<Value>(&reply).unwrap().unwrap_err();
+        assert_eq!(
+            (error.kind(), error.message(), error.task_id()),
+            (kind, "no", Some(&Id::from("t")))
+        );
+    }
+}
+
+#[test]
+fn replies_of_other_sdks_are_read() {
+    let read = |text| jsonrpc::read_reply::<u8>(text).unwrap();
+    assert_eq!(read(r#"{"result":1,"error":null}"#).unwrap(), Some(1));
+    let error =
+        read(r#"{"result":null,"error":{"code":-32050,"message":"\u001b[2Jodd","data":"x"}}"#)
+            .unwrap_err();
+    assert_eq!(
+        (error.kind(), error.code(), error.to_string()),
+        (ErrorKind::Internal, -32050, "[2Jodd".into())
+    );
+}
+
+#[test]
+fn versions_compare_by_major_and_minor() {
+    let versions = ["1.0", "1.0.7", "1", "0.3.0", "1.1", "10.0", "x"].map(Version::parse);
+    let (new, old) = (Some(Version::V1_0), Some(Version::V0_3));
+    assert_eq!(versions, [new, new, new, old, None, None, None]);
+}

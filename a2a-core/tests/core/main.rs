@@ -1,0 +1,12 @@
+//! The model as it is read, written and changed.
+
+mod cards;
+mod framing;
+mod reducer;
+mod wire;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded() -> Config {
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
