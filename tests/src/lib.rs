@@ -1,1 +1,58 @@
-//! End-to-end tests of a2akit.
+//! What the end-to-end tests share: the scripted agent, raw HTTP, and peers that misbehave.
+
+mod fake;
+mod process;
+mod proxy;
+mod raw;
+#[path = "../../examples/scripted.rs"]
+pub mod scripted;
+
+use a2akit::prelude::*;
+use a2akit::{EventStream, ServerHandle};
+
+pub use fake::{FakeAgent, Received, sse};
+pub use process::AgentProcess;
+pub use proxy::{Cut, Proxy};
+pub use raw::{Raw, envelope, user_message};
+
+/// Starts a server on a free loopback port.
+pub async fn start(server: A2AServer) -> ServerHandle {
+    server.start("127.0.0.1:0").await.expect("the server starts")
+}
+
+/// The scripted agent, and a client for it.
+pub async fn scripted_pair() -> (ServerHandle, A2AClient) {
+    let server = start(scripted::server()).await;
+    let client = A2AClient::connect(server.url()).await.expect("the client connects");
+    (server, client)
+}
+
+/// Waits for something that must happen. The limit only turns a hang into a failure.
+pub async fn soon<T>(what: impl Future<Output = T>) -> T {
+    tokio::time::timeout(std::time::Duration::from_secs(120), what)
+        .await
+        .expect("it never happened")
+}
+
+/// The text of each artifact chunk of a stream, to its end.
+pub async fn chunks(events: &mut EventStream) -> Result<Vec<String>, A2AError> {
+    let mut chunks = Vec::new();
+    while let Some(event) = soon(events.try_next()).await? {
+        if let Event::ArtifactUpdate(update) = event {
+            chunks.push(update.artifact.text().into_owned());
+        }
+    }
+    Ok(chunks)
+}
+
+/// The chunks of `stream N`.
+pub fn counted(count: usize) -> Vec<String> {
+    (0..count).map(|index| format!("{index} ")).collect()
+}
+
+/// The URL of a loopback port that refuses connections for as long as the socket is kept.
+pub fn refusing_url() -> (String, tokio::net::TcpSocket) {
+    let socket = tokio::net::TcpSocket::new_v4().expect("a socket");
+    socket.bind(([127, 0, 0, 1], 0).into()).expect("a free port");
+    (format!("http://{}", socket.local_addr().expect("an address")), socket)
+}

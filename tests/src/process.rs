@@ -1,0 +1,55 @@
+use std::process::{ExitStatus, Stdio};
+
+use tokio::io::{AsyncBufReadExt, BufReader, Lines};
+use tokio::process::{Child, ChildStderr, Command};
+
+use crate::soon;
+
+/// An agent in a process of its own, on a free port. Dropping it kills the process.
+pub struct AgentProcess {
+    child: Child,
+    log: Lines<BufReader<ChildStderr>>,
+}
+
+impl AgentProcess {
+    /// Runs a program that takes the examples' options.
+    pub fn spawn(program: &str, options: &[&str]) -> Self {
+        let mut command = Command::new(program);
+        command
+            .args(["--port", "0"])
+            .args(options)
+            .env_remove("RUST_LOG")
+            .env("RUST_BACKTRACE", "0");
+        let mut child = command.stderr(Stdio::piped()).kill_on_drop(true).spawn().expect(program);
+        let log = BufReader::new(child.stderr.take().unwrap()).lines();
+        Self { child, log }
+    }
+
+    /// The next line of the log that holds this text.
+    pub async fn logged(&mut self, text: &str) -> String {
+        let mut skipped = Vec::new();
+        while let Some(line) = soon(self.log.next_line()).await.unwrap() {
+            if line.contains(text) {
+                return line;
+            }
+            skipped.push(line);
+        }
+        panic!("the log ended without {text:?}: {skipped:#?}")
+    }
+
+    /// Waits until the agent serves, and gives its URL.
+    pub async fn url(&mut self) -> String {
+        self.logged("is serving at").await.rsplit(' ').next().unwrap().to_owned()
+    }
+
+    /// Sends a signal, such as `TERM` or `KILL`.
+    pub async fn signal(&self, name: &str) {
+        let script = format!("kill -{name} {}", self.child.id().unwrap());
+        assert!(Command::new("sh").args(["-c", &script]).status().await.unwrap().success());
+    }
+
+    /// Waits for the process to end.
+    pub async fn exit(&mut self) -> ExitStatus {
+        soon(self.child.wait()).await.unwrap()
+    }
+}

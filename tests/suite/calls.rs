@@ -1,0 +1,139 @@
+//! Our client against our server.
+
+use a2akit::prelude::*;
+use a2akit::{GetTaskRequest, TaskPushNotificationConfig, json};
+use a2akit_tests::*;
+
+#[tokio::test]
+async fn parts_survive_unchanged() {
+    let (_server, client) = scripted_pair().await;
+    let parts = vec![
+        Part::text("echo 今日の大阪の天気は?\r\n\ndata: x\u{2028}🌦\0"),
+        Part::raw((0..6 << 20).map(|index| index as u8).collect::<Vec<_>>()).filename("図.bin").media_type("a/b"),
+        Part::url("https://files.example/a%20b.pdf?x=1&y=2"),
+        Part::from(json!({"none": null, "order": 9007199254740993_u64, "list": [3, 0.5]})).metadata("snake_key", 1),
+    ];
+    assert!(client.ask(parts.clone()).await.unwrap().message().unwrap().parts == parts);
+    let events: Vec<_> = client.stream(parts.clone()).await.unwrap().try_collect().await.unwrap();
+    assert!(matches!(&events[..], [Event::Message(message)] if message.parts == parts));
+}
+
+#[tokio::test]
+async fn the_deepest_data_that_is_accepted_can_be_read_back() {
+    let (_server, client) = scripted_pair().await;
+    let nested = |depth| Message::user("task").part((0..depth).fold(json!(1), |inner, _| json!([inner])).into());
+    let task = client.ask(nested(123).context_id("c")).await.unwrap().task().unwrap().clone();
+    assert_eq!(client.list_tasks(ListTasksRequest::in_context("c")).await.unwrap().tasks[0].history, task.history);
+    assert_eq!(client.ask(nested(124)).await.unwrap_err().kind(), ErrorKind::LimitExceeded);
+}
+
+#[tokio::test]
+async fn a_burst_reaches_every_reader_and_the_store() {
+    let (_server, client) = scripted_pair().await;
+    let mut events = client.stream("stream 20000").await.unwrap();
+    assert_eq!(chunks(&mut events).await.unwrap(), counted(20_000));
+    let streamed = events.into_task().unwrap();
+    assert_eq!(client.get_task(&streamed.id).await.unwrap(), streamed);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn late_subscribers_see_everything_once() {
+    let (_server, client) = scripted_pair().await;
+    let task_id = client.ask("ask").await.unwrap().task().unwrap().id.clone();
+    let mut waiting = client.subscribe(&task_id).await.unwrap();
+    client.ask(Message::user("Osaka").task_id(&task_id)).await.unwrap();
+    assert_eq!(chunks(&mut waiting).await.unwrap(), ["Osaka"]);
+
+    let mut first = client.stream("stream 100000 1").await.unwrap();
+    let mut readers = Vec::new();
+    for _ in 0..20 {
+        let task_id = first.try_next().await.unwrap().unwrap().task_id().unwrap().clone();
+        readers.push(client.subscribe(task_id).await.unwrap());
+    }
+    let cancelled = client.cancel_task(&first.task().unwrap().id).await.unwrap();
+    assert_eq!(cancelled.artifacts[0].text(), counted(cancelled.artifacts[0].parts.len()).concat());
+    for mut reader in readers.into_iter().chain([first]) {
+        chunks(&mut reader).await.unwrap();
+        assert_eq!(reader.task(), Some(&cancelled));
+    }
+}
+
+#[tokio::test]
+async fn a_conversation_answers_a_question_in_the_same_task_and_context() {
+    let (_server, client) = scripted_pair().await;
+    let mut chat = client.conversation();
+    chat.ask("echo").await.unwrap();
+    let context_id = chat.context_id().unwrap();
+
+    let mut events = chat.stream("ask").await.unwrap();
+    chunks(&mut events).await.unwrap();
+    let asked = events.task().unwrap();
+    assert_eq!((chat.task_id().as_ref(), &*asked.text()), (Some(&asked.id), "What is the answer?"));
+    let answer = chat.ask("東京").await.unwrap();
+    let task = answer.task().unwrap();
+    assert_eq!((&task.id, &task.context_id, &*answer.text()), (&asked.id, &context_id, "東京"));
+    assert!(!chat.is_waiting());
+
+    chat.ask("ask").await.unwrap();
+    client.cancel_task(chat.task_id().unwrap()).await.unwrap();
+    assert_eq!(chat.ask("too late").await.unwrap_err().kind(), ErrorKind::UnsupportedOperation);
+    assert_eq!(chat.ask("task").await.unwrap().text(), "ok");
+    assert_eq!(client.list_tasks(ListTasksRequest::in_context(context_id)).await.unwrap().total_size, 3);
+}
+
+#[tokio::test]
+async fn ask_waits_for_the_end_and_makes_a_failed_task_an_error() {
+    let (_server, client) = scripted_pair().await;
+    assert_eq!(client.ask(SendMessageRequest::new("sleep 50").return_immediately()).await.unwrap().text(), "ok");
+    let error = client.ask("fail").await.unwrap_err();
+    assert_eq!((error.kind(), error.message().contains("internal detail")), (ErrorKind::TaskFailed, false));
+    let task = client.get_task(GetTaskRequest::new(error.task_id().unwrap()).history_length(0)).await.unwrap();
+    assert_eq!((task.state(), task.history.len()), (TaskState::Failed, 0));
+}
+
+#[tokio::test]
+async fn refusals_arrive_as_their_kinds() {
+    let (_server, client) = scripted_pair().await;
+    let ended = client.ask("task").await.unwrap().task().unwrap().id.clone();
+    let webhook = TaskPushNotificationConfig::new("https://hooks.example").task_id(&ended);
+    for (error, kind) in [
+        (client.get_task("missing").await.err(), ErrorKind::TaskNotFound),
+        (client.subscribe("missing").await.err(), ErrorKind::TaskNotFound),
+        (client.subscribe(&ended).await.err(), ErrorKind::UnsupportedOperation),
+        (client.cancel_task(&ended).await.err(), ErrorKind::TaskNotCancelable),
+        (client.stream("silent").await.err(), ErrorKind::InvalidAgentResponse),
+        (client.send_message(Vec::<Part>::new()).await.err(), ErrorKind::InvalidParams),
+        (client.send_message(Part::raw(vec![0; 25 << 20])).await.err(), ErrorKind::LimitExceeded),
+        (client.create_push_config(webhook).await.err(), ErrorKind::PushNotificationNotSupported),
+        (client.get_push_config(&ended, "1").await.err(), ErrorKind::PushNotificationNotSupported),
+        (client.list_push_configs(&ended).await.err(), ErrorKind::PushNotificationNotSupported),
+        (client.delete_push_config(&ended, "1").await.err(), ErrorKind::PushNotificationNotSupported),
+        (client.extended_card().await.err(), ErrorKind::UnsupportedOperation),
+    ] {
+        assert_eq!(error.map(|error| error.kind()), Some(kind));
+    }
+}
+
+#[tokio::test]
+async fn a_reply_past_the_clients_limit_names_the_limit() {
+    let server = start(scripted::server()).await;
+    let client = A2AClient::builder().reply_bytes(2000).connect(server.url()).await.unwrap();
+    let long = format!("echo {}", "x".repeat(2000));
+    for error in [client.ask(&long).await.unwrap_err(), client.stream(&long).await.unwrap_err()] {
+        assert!(error.message().contains("limit of 2000 bytes"), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_agent_that_does_not_stream_gives_its_answer_as_one_event() {
+    let executor = executor_fn(|_, events| async move {
+        events.artifact("result", "ok").await?;
+        events.complete().await
+    });
+    let card = AgentCard::new("Plain", "", "1").capabilities(AgentCapabilities { streaming: Some(false), ..Default::default() });
+    let server = start(A2AServer::new(executor, card)).await;
+    let client = A2AClient::connect(server.url()).await.unwrap();
+    let events: Vec<_> = client.stream("go").await.unwrap().try_collect().await.unwrap();
+    assert_eq!(events.iter().map(Event::text).collect::<Vec<_>>(), ["ok"]);
+    assert_eq!(client.subscribe("any").await.unwrap_err().kind(), ErrorKind::UnsupportedOperation);
+}

@@ -1,0 +1,111 @@
+//! Callers that stall, send too much or stay too long.
+
+use std::time::Duration;
+
+use a2akit::prelude::*;
+use a2akit::{Limits, ServerHandle};
+use a2akit_tests::*;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+const SHORT: Duration = Duration::from_millis(100);
+
+async fn limited(limits: Limits) -> ServerHandle {
+    start(scripted::server().limits(limits)).await
+}
+
+fn head(framing: &str) -> String {
+    let headers = "Host: localhost\r\nConnection: close\r\nA2A-Version: 1.0\r\nContent-Type: application/json";
+    format!("POST /a2a HTTP/1.1\r\n{headers}\r\n{framing}\r\n\r\n")
+}
+
+/// Sends these bytes, and gives all that comes back until the server closes the connection.
+async fn exchange(server: &ServerHandle, bytes: impl AsRef<[u8]>) -> String {
+    let mut socket = TcpStream::connect(server.local_addr()).await.unwrap();
+    socket.write_all(bytes.as_ref()).await.unwrap();
+    let mut answer = String::new();
+    _ = soon(socket.read_to_string(&mut answer)).await;
+    answer
+}
+
+#[tokio::test]
+async fn a_connection_that_never_finishes_its_headers_is_closed() {
+    let server = limited(Limits { header_timeout: SHORT, ..Limits::default() }).await;
+    for start in ["", "P", "POST /a2a HTTP/1.1\r\nHost: loc"] {
+        assert!(!exchange(&server, start).await.contains("200"));
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_stalls_is_refused() {
+    let server = limited(Limits { stall_timeout: SHORT, ..Limits::default() }).await;
+    let answer = exchange(&server, head("Content-Length: 10") + "{").await;
+    assert!(answer.starts_with("HTTP/1.1 408") && answer.contains("stall_timeout"), "{answer}");
+}
+
+#[tokio::test]
+async fn a_request_is_taken_at_the_limit_and_refused_past_it() {
+    let body = format!("{:1000}", envelope("SendMessage", user_message("echo")).to_string());
+    let server = limited(Limits { request_bytes: 1000, ..Limits::default() }).await;
+    assert!(exchange(&server, head("Content-Length: 1000") + &body).await.starts_with("HTTP/1.1 200"));
+    for request in [
+        head("Content-Length: 1001") + &body + " ",
+        head("Transfer-Encoding: chunked") + &format!("3e8\r\n{body}\r\n1\r\n \r\n0\r\n\r\n"),
+    ] {
+        let answer = exchange(&server, request).await;
+        assert!(answer.starts_with("HTTP/1.1 413") && answer.contains("limit of 1000 bytes"), "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn a_quiet_stream_gets_comments_even_before_its_first_event() {
+    let quiet = executor_fn(|_, _| std::future::pending());
+    let limits = Limits { keep_alive: Some(SHORT), ..Limits::default() };
+    let server = start(A2AServer::new(quiet, AgentCard::default()).limits(limits)).await;
+    let request = Raw::new(server.url()).post(envelope("SendStreamingMessage", user_message("hello")));
+    let mut response = request.send().await.unwrap();
+    assert_eq!(response.headers()["x-accel-buffering"], "no");
+    for _ in 0..2 {
+        assert!(soon(response.chunk()).await.unwrap().unwrap().starts_with(b": keep-alive\n\n"));
+    }
+}
+
+#[tokio::test]
+async fn the_client_has_no_time_out_for_a_quiet_agent() {
+    let server = limited(Limits { keep_alive: None, ..Limits::default() }).await;
+    let client = A2AClient::builder().timeout(Duration::from_secs(1)).retries(0).resolve(server.card()).await.unwrap();
+    let streamed = async { chunks(&mut client.stream("sleep 1500").await?).await };
+    let (asked, streamed) = tokio::join!(client.ask("sleep 1500"), streamed);
+    assert_eq!((&*asked.unwrap().text(), streamed.unwrap()), ("ok", vec!["ok".to_owned()]));
+}
+
+#[tokio::test]
+async fn a_stalled_reader_holds_up_neither_the_task_nor_shutdown() {
+    let (server, client) = scripted_pair().await;
+    let mut params = user_message("stream 60000");
+    params["message"]["contextId"] = "c".into();
+    let mut unread = Raw::new(server.url()).post(envelope("SendStreamingMessage", params)).send().await.unwrap();
+    unread.chunk().await.unwrap();
+
+    let task_id = client.list_tasks(ListTasksRequest::in_context("c")).await.unwrap().tasks.remove(0).id;
+    if let Ok(mut events) = client.subscribe(&task_id).await {
+        chunks(&mut events).await.unwrap();
+    }
+    assert_eq!(client.get_task(task_id).await.unwrap().artifacts[0].parts.len(), 60_000);
+    soon(server.shutdown()).await;
+}
+
+#[tokio::test]
+async fn shutdown_tells_open_streams_and_frees_the_port() {
+    let server = limited(Limits { shutdown_grace: SHORT, ..Limits::default() }).await;
+    let (address, client) = (server.local_addr(), A2AClient::connect(server.url()).await.unwrap());
+    let mut events = client.stream("hold").await.unwrap();
+    assert!(scripted::server().start(address).await.unwrap_err().message().contains("cannot listen on"));
+    soon(server.shutdown()).await;
+
+    chunks(&mut events).await.unwrap();
+    let task = events.into_task().unwrap();
+    assert_eq!((task.state(), task.text().contains("shut down")), (TaskState::Failed, true));
+    let _again = scripted::server().start(address).await.unwrap();
+    assert_eq!(client.ask("task").await.unwrap().text(), "ok");
+}
