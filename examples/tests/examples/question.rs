@@ -3,7 +3,7 @@ use a2akit_examples::weather::question::{Day, Language, Question, When};
 const TODAY: Option<When> = Some(When::On(Day::Today));
 const TOMORROW: Option<When> = Some(When::On(Day::Tomorrow));
 const AFTER: Option<When> = Some(When::On(Day::AfterTomorrow));
-const ANOTHER: Option<When> = Some(When::AnotherDay);
+const OTHER: Option<When> = Some(When::Other);
 
 /// Each case is a text, its place (or "") and its day.
 fn assert_read(language: Language, cases: &[(&str, &str, Option<When>)]) {
@@ -40,13 +40,17 @@ fn japanese_questions() {
             ("こんにちは！今日のニューヨークの天気を調べて", "ニューヨーク", TODAY),
             ("明日のＯｓａｋａの天気", "Osaka", TOMORROW),
             ("明日の大阪はどう？", "大阪", TOMORROW),
+            ("東京都の今日の最高気温は何度？", "東京都", TODAY),
+            ("東京の天気情報", "東京", None),
+            ("今日と明日の大阪の天気", "大阪", OTHER),
+            ("今日はいい天気ですね", "", TODAY),
             ("明日の天気を教えて", "", TOMORROW),
             ("明日は雨？", "", TOMORROW),
             ("天気は？", "", None),
-            ("昨日の東京の天気", "東京", ANOTHER),
-            ("しあさっての東京の天気", "東京", ANOTHER),
-            ("来週の金曜日の那覇の天気は", "那覇", ANOTHER),
-            ("１２月１日の大阪の天気", "大阪", ANOTHER),
+            ("昨日の東京の天気", "東京", OTHER),
+            ("しあさっての東京の天気", "東京", OTHER),
+            ("来週の金曜日の那覇の天気は", "那覇", OTHER),
+            ("１２月１日の大阪の天気", "大阪", OTHER),
         ],
     );
 }
@@ -110,8 +114,11 @@ fn english_questions_and_answers() {
             ("Weather in 大阪 tomorrow", "大阪", TOMORROW),
             ("What's the weather tomorrow?", "", TOMORROW),
             ("Is it going to rain?", "", None),
-            ("Weather in Osaka on Friday", "Osaka", ANOTHER),
-            ("What was the weather in Osaka yesterday?", "Osaka", ANOTHER),
+            ("Weather in Osaka on Friday", "Osaka", OTHER),
+            ("What was the weather in Osaka yesterday?", "Osaka", OTHER),
+            ("Tokyo weather on Jan 5th", "Tokyo", OTHER),
+            ("Is it sunny in London today or tomorrow", "London", OTHER),
+            ("Weather in Osaka. Keep it short.", "Osaka", None),
             ("Tokyo", "Tokyo", None),
             ("In Stoke-on-Trent, thanks.", "Stoke-on-Trent", None),
             ("How about The Hague?", "The Hague", None),

@@ -8,17 +8,18 @@ use super::When;
 pub fn read(text: &str) -> (Option<When>, String) {
     let mut when = None;
     let days = regex!(
-        r"(?ix) \b (?: (?: for | on | in ) \s+ )? (?:
+        r"(?ix) \b (?: (?: for | on | in | and | or ) \s+ )? (?:
               (?<after> (?:the \s+)? day \s+ after \s+ tomorrow | (?: two | 2 ) \s+ days )
             | (?<tomorrow> tomm?orr?ow )
             | (?<other> yesterday | \d+ \s+ days | \d{4}-\d\d-\d\d
+                | (?: jan | feb | mar | apr | may | jun | jul | aug | sep | oct | nov | dec ) \w* \s+ \d\w*
                 | (?: (?: this | next | last | the ) \s+ )?
                   (?: week(?:end)? | month | (?: mon | tues | wednes | thurs | fri | satur | sun ) day ) )
             | today | tonight | (?:right \s+)? now | this \s+ (?: morning | afternoon | evening )
         ) (?: '?s )? \b"
     );
     let rest = days.replace_all(text, |found: &Captures| {
-        when = Some(When::named_by(found));
+        when = Some(When::named_by(found).beside(when));
         " "
     });
     let times_of_day = regex!(r"(?i)\b((in\s+the|at)\s+)?(morning|noon|afternoon|evening|night)\b");
@@ -29,6 +30,8 @@ pub fn read(text: &str) -> (Option<When>, String) {
         Some(found) if !without_closing_talk(&found[1]).is_empty() => found[1].to_owned(),
         _ => without_opening_talk(&rest).to_owned(),
     };
+    // A full stop ends the name, except after a short word such as "St".
+    let place = regex!(r"(\w{4})\.\s.*").replace(&place, "$1");
     (when, without_closing_talk(&place).to_owned())
 }
 

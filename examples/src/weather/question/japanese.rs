@@ -17,22 +17,22 @@ pub fn read(text: &str) -> (Option<When>, String) {
             | (?<tomorrow> 明日 | あした | あす )
             | 今日 | きょう | 本日 | 今夜 | 今晩 | 今朝 | 現在 | 今の
           )
-          (?: の? (?: 朝 | 昼 | 夜 | 夕方 | 午前中? | 午後 ) (?: [のは] | \b ) | の | は | って | で\b )?"
+          (?: の? (?: 朝 | 昼 | 夜 | 夕方 | 午前中? | 午後 ) (?: [のは] | \b ) | の | は | と | って | で\b )?"
     );
     let rest = days.replace_all(text, |found: &Captures| {
         if let Some(place) = found.name("place") {
             return place.as_str().to_owned();
         }
-        when = Some(When::named_by(found));
+        when = Some(When::named_by(found).beside(when));
         " ".to_owned()
     });
 
     let weather_talk = regex!(
         r"(?x)
         (?: で?の | で?は | で | って )? \s*
-        (?: お?天気 | 天候 | 予報 | (?:最[高低])?気温 | 降水確率 | 傘 | 晴れ | 曇り | 暑い | 寒い
+        (?: (?:いい)? お?天気 | 天候 | 予報 | (?:最[高低])?気温 | 降水確率 | 傘 | 晴れ | 曇り | 暑い | 寒い
             | [雨雪] (?: [がはでか降] | \b ) )
-        (?: [\p{Hiragana}ー教知調願降要] | 予報 | 必要 | 下さい )*"
+        (?: [\p{Hiragana}ー教知調願降要] | 予報 | 情報 | 何度 | 必要 | 下さい )*"
     );
     let courtesies = regex!(
         r"(?x)

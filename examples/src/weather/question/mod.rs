@@ -27,19 +27,24 @@ pub struct Question {
 pub enum When {
     /// One that the agent has a forecast for.
     On(Day),
-    /// Any other, such as yesterday or Friday, which must not be taken for today.
-    AnotherDay,
+    /// Such as yesterday, Friday or two days at once, which must not be taken for today.
+    Other,
 }
 
 impl When {
     /// Each language's pattern for days has these groups, and matches today with none of them.
     fn named_by(found: &Captures) -> Self {
         match ["other", "after", "tomorrow"].map(|group| found.name(group).is_some()) {
-            [true, _, _] => Self::AnotherDay,
+            [true, _, _] => Self::Other,
             [_, true, _] => Self::On(Day::AfterTomorrow),
             [_, _, true] => Self::On(Day::Tomorrow),
             _ => Self::On(Day::Today),
         }
+    }
+
+    /// A message that names two days has not said which it wants.
+    fn beside(self, earlier: Option<Self>) -> Self {
+        if earlier.is_none_or(|earlier| earlier == self) { self } else { Self::Other }
     }
 }
 
