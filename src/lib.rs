@@ -35,3 +35,9 @@ pub mod prelude {
     pub use async_trait::async_trait;
     pub use futures::TryStreamExt as _;
 }
+
+/// Compiles and runs the code in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/server.md")]
+#[doc = include_str!("../docs/client.md")]
+mod manual {}
