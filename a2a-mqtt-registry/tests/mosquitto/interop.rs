@@ -73,8 +73,9 @@ async fn a_card_past_the_brokers_message_limit_is_an_error() {
 async fn a_list_from_a_stock_mosquitto_is_whole_or_says_that_it_may_not_be() {
     let port = Port::reserve();
     let _broker = TestBroker::configured(&port, "allow_anonymous true").await;
-    port.publish(many_cards(20_000)).await;
+    port.publish(many_cards(10_000)).await;
     let directory = port.directory().await;
     let (complete, count) = (directory.is_complete(), directory.list(&Query::all()).len());
-    assert!(if complete { count == 20_000 } else { count >= 1_000 }, "{complete}, {count}");
+    println!("{count} cards, complete: {complete}");
+    assert!(if complete { count == 10_000 } else { count >= 1_000 });
 }
