@@ -4,14 +4,13 @@
 //! cargo run --example demo
 //! ```
 
-use a2akit::{Broker, DirectoryEvent, DirectoryWatch, prelude::*};
+use a2akit::{Broker, DirectoryWatch, prelude::*};
 use a2akit_examples::{
     greeting::{self, Greeting},
     transcript::{print, say},
     weather::{self, OpenMeteo, Weather, sample_server},
 };
 use clap::Parser;
-use futures::StreamExt;
 
 const FREE_PORT: &str = "127.0.0.1:0";
 

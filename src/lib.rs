@@ -24,7 +24,7 @@ pub mod prelude {
         TaskStatusUpdateEvent,
     };
     #[cfg(feature = "mqtt")]
-    pub use a2akit_mqtt_registry::{Directory, Query};
+    pub use a2akit_mqtt_registry::{Directory, DirectoryEvent, Query};
     #[cfg(feature = "cli")]
     pub use a2akit_server::ServerArgs;
     #[cfg(feature = "server")]
@@ -33,7 +33,7 @@ pub mod prelude {
     };
     pub use anyhow::{Result, bail};
     pub use async_trait::async_trait;
-    pub use futures::TryStreamExt as _;
+    pub use futures::{StreamExt as _, TryStreamExt as _};
 }
 
 /// Compiles and runs the code in the manual.

@@ -39,7 +39,7 @@ impl Default for ClientBuilder {
             retries: 5,
             resume_timeout: Duration::from_secs(30),
             reply_bytes: 384 << 20,
-            json_depth: json::MAX_DEPTH,
+            json_depth: json::Bounds::default().depth,
             #[cfg(feature = "mqtt")]
             discovery_timeout: Duration::from_secs(5),
         }
@@ -47,6 +47,15 @@ impl Default for ClientBuilder {
 }
 
 impl ClientBuilder {
+    pub(crate) fn json_bounds(&self) -> json::Bounds {
+        // The envelope and the task add levels around the data. And the estimate of memory takes
+        // each part for a map, which is five times too much for a task of many chunks.
+        json::Bounds {
+            depth: self.json_depth.saturating_add(16),
+            memory: self.reply_bytes.saturating_mul(4),
+        }
+    }
+
     /// Sends a bearer token to one origin, such as `https://agents.example`. It goes nowhere else,
     /// whatever a card or a redirect says.
     pub fn bearer_token(mut self, origin: impl Into<String>, token: impl Into<Secret>) -> Self {

@@ -17,8 +17,8 @@ use crate::{AgentCardResolver, ClientBuilder, Conversation, EventStream};
 
 /// Calls an agent. Clones are cheap, and share their connections.
 ///
-/// A call that fails for a passing reason is tried again where that cannot run anything twice: a
-/// send only if it never connected, or if the agent's card declares `Idempotency-Key`.
+/// A call that fails for a passing reason is tried again: a send only if
+/// it never connected, or if the agent's card declares `Idempotency-Key`.
 #[derive(Clone)]
 pub struct A2AClient {
     pub(crate) route: Route,
@@ -65,7 +65,7 @@ impl A2AClient {
         &self,
         request: impl Into<SendMessageRequest>,
     ) -> Result<SendMessageResponse, A2AError> {
-        self.call(Request::SendMessage(request.into().with_user_role())).await
+        Ok(self.send(request.into()).await?.0)
     }
 
     /// Sends a message, and streams the answer. It returns once the first event has come.
@@ -174,12 +174,23 @@ impl A2AClient {
         Ok(self.route.call(request, Call::unary).await?.0)
     }
 
-    /// Sends a message, and follows its task until that has ended or waits.
-    pub(crate) async fn settle(
+    async fn send(
         &self,
         request: SendMessageRequest,
     ) -> Result<(SendMessageResponse, Arc<Peer>), A2AError> {
-        match self.route.call(Request::SendMessage(request.with_user_role()), Call::unary).await? {
+        let request = Request::SendMessage(request.with_user_role());
+        let (reply, peer) = self.route.call(request, Call::unary::<SendMessageResponse>).await?;
+        self.route.note_answer([reply.task().map(|task| &task.id), reply.context_id()], &peer);
+        Ok((reply, peer))
+    }
+
+    /// Sends a message, and follows its task until that has ended or waits.
+    pub(crate) async fn settle(
+        &self,
+        mut request: SendMessageRequest,
+    ) -> Result<(SendMessageResponse, Arc<Peer>), A2AError> {
+        request.configuration.return_immediately = false;
+        match self.send(request).await? {
             (SendMessageResponse::Task(task), peer) if !task.state().is_settled() => {
                 let mut events =
                     EventStream::answer(self.route.pinned_to(peer.clone()), task.into(), None);
@@ -211,6 +222,7 @@ impl A2AClient {
         };
         let ((first, rest, is_repeat), peer) =
             self.route.call(Request::SendStreamingMessage(request), attempt).await?;
+        self.route.note_answer([first.task_id(), first.context_id()], &peer);
         let route = self.route.pinned_to(peer);
         Ok(match (first, already_seen.filter(|_| is_repeat)) {
             (Event::Task(snapshot), Some(seen)) => {
@@ -223,9 +235,7 @@ impl A2AClient {
 
 /// Turns a task that ended without its result into an error.
 pub(crate) fn succeeded(reply: SendMessageResponse) -> Result<SendMessageResponse, A2AError> {
-    let Some(task) =
-        reply.task().filter(|it| it.state().is_terminal() && it.state() != TaskState::Completed)
-    else {
+    let Some(task) = reply.task().filter(|it| it.state().is_failure()) else {
         return Ok(reply);
     };
     let reason =

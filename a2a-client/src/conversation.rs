@@ -36,7 +36,7 @@ pub(crate) struct Thread {
 
 impl Thread {
     pub(crate) fn note(&mut self, context_id: Option<&Id>, task: Option<&Task>) {
-        if let Some(context_id) = context_id.filter(|id| !id.is_empty()) {
+        if let Some(context_id) = context_id {
             self.context_id = Some(context_id.clone());
         }
         self.waiting = task.filter(|task| task.state().is_waiting()).cloned();
@@ -71,14 +71,7 @@ impl Conversation {
         let settled = self.client.settle(self.addressed(request.into())).await;
         let (reply, peer) = settled.inspect_err(|error| self.note_refusal(error))?;
         self.client.route = self.client.route.pinned_to(peer);
-        match &reply {
-            SendMessageResponse::Task(task) => {
-                self.thread.lock().note(Some(&task.context_id), Some(task))
-            }
-            SendMessageResponse::Message(message) => {
-                self.thread.lock().note(message.context_id.as_ref(), None)
-            }
-        }
+        self.thread.lock().note(reply.context_id(), reply.task());
         succeeded(reply)
     }
 

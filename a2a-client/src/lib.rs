@@ -14,6 +14,7 @@ mod builder;
 mod catch_up;
 mod client;
 mod conversation;
+mod homes;
 #[cfg(feature = "mqtt")]
 mod registry;
 mod resolver;

@@ -27,7 +27,7 @@ impl AgentCardResolver for RegistryAgentCardResolver {
     async fn resolve(&self, _: &Network) -> Result<Vec<FoundAgent>, A2AError> {
         let entries = self.directory.list(&self.query);
         if entries.is_empty() {
-            let problem = format!("no agent on the broker matches the query: {}", self.query);
+            let problem = format!("no agent on the broker has {}", self.query);
             return Err(A2AError::new(ErrorKind::AgentNotFound, problem));
         }
         Ok(entries

@@ -8,6 +8,7 @@ use a2akit_core::{A2AError, ErrorKind, Id, Request};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
 
+use crate::homes::Homes;
 use crate::transport::{Call, Peer};
 use crate::{AgentCardResolver, ClientBuilder, Network};
 
@@ -22,7 +23,11 @@ pub(crate) struct Route {
 struct Shared {
     network: Arc<Network>,
     resolver: Box<dyn AgentCardResolver>,
+    homes: Mutex<Homes>,
 }
+
+/// Bounds a call whose resolver finds a new dead endpoint each time.
+const MAX_ENDPOINTS: usize = 32;
 
 pub(crate) fn backoff() -> ExponentialBuilder {
     ExponentialBuilder::new()
@@ -42,7 +47,8 @@ impl Route {
         network: Network,
         resolver: Box<dyn AgentCardResolver>,
     ) -> Result<Self, A2AError> {
-        let shared = Arc::new(Shared { network: Arc::new(network), resolver });
+        let shared =
+            Arc::new(Shared { network: Arc::new(network), resolver, homes: Mutex::default() });
         let mut first_problem = None;
         for found in shared.resolver.resolve(&shared.network).await.map_err(remote)? {
             match Peer::new(found, &shared.network) {
@@ -68,6 +74,19 @@ impl Route {
         self.current.lock().clone()
     }
 
+    /// The agent that holds this task or context, as far as is known.
+    fn home_of(&self, id: Option<&Id>) -> Arc<Peer> {
+        let current = self.peer();
+        let home = id.filter(|_| !self.is_pinned).and_then(|id| self.shared.homes.lock().of(id));
+        home.filter(|home| home.identity != current.identity).unwrap_or(current)
+    }
+
+    /// Notes which agent an answer's task and context came from.
+    pub(crate) fn note_answer(&self, ids: [Option<&Id>; 2], peer: &Arc<Peer>) {
+        let mut homes = self.shared.homes.lock();
+        ids.into_iter().flatten().for_each(|id| homes.note(id, peer));
+    }
+
     /// A route that stays with this agent.
     pub(crate) fn pinned_to(&self, peer: Arc<Peer>) -> Self {
         Self { shared: self.shared.clone(), current: Arc::new(Mutex::new(peer)), is_pinned: true }
@@ -89,15 +108,12 @@ impl Route {
         delays: ExponentialBuilder,
         attempt: impl Fn(Call) -> Attempt,
     ) -> Result<(T, Arc<Peer>), A2AError> {
-        let sent = match &request {
-            Request::SendMessage(send) | Request::SendStreamingMessage(send) => Some(&send.message),
-            _ => None,
-        };
-        let is_send = sent.is_some();
-        let any_agent_will_do = !self.is_pinned
-            && sent.is_some_and(|it| it.task_id.is_none() && it.context_id.is_none());
+        let is_send = request.as_send().is_some();
+        let about = request.task_id().or(request.context_id());
+        let any_agent_will_do = !self.is_pinned && is_send && about.is_none();
+        let mut peer = self.home_of(about);
         let (request, retry_key) = (Arc::new(request), is_send.then(Id::random));
-        let (mut peer, mut delays) = (self.peer(), delays.build());
+        let mut delays = delays.build();
         let mut unreachable = Vec::new();
         // Set once an attempt may have been accepted.
         let mut doubt: Option<A2AError> = None;
@@ -118,6 +134,7 @@ impl Route {
             if error.kind() == ErrorKind::Unreachable {
                 unreachable.push(peer.clone());
                 if !(is_send && doubt.is_some())
+                    && unreachable.len() < MAX_ENDPOINTS
                     && let Some(next) = self.relocate(&peer, any_agent_will_do, &unreachable).await
                 {
                     peer = next;
@@ -146,7 +163,10 @@ impl Route {
             .filter(|agent| any_agent_will_do || agent.identity == from.identity)
             .filter_map(|agent| Peer::new(agent, &self.shared.network).ok())
             .find(|peer| tried.iter().all(|earlier| earlier.url != peer.url))?;
-        *self.current.lock() = next.clone();
+        let mut current = self.current.lock();
+        if current.identity == from.identity {
+            *current = next.clone();
+        }
         Some(next)
     }
 }

@@ -24,6 +24,9 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// If the connection breaks, the stream reaches its task again and yields what it missed. It ends
 /// only after a message, or with its task ended or waiting. Anything else is an error that holds
 /// the task's id. Dropping it does not cancel the task.
+///
+/// A chunk that was missed has `last_chunk` only if its task had completed by then, so take the
+/// stream's end as the end of every artifact.
 #[must_use = "a stream does nothing until it is read"]
 pub struct EventStream {
     route: Route,
@@ -91,7 +94,6 @@ impl EventStream {
             history: snapshot.history[..asked.map_or(0, |index| index + 1)].to_vec(),
             ..seen
         };
-        let rest = rest.filter(|_| !snapshot.state().is_settled());
         let is_settled = snapshot.state().is_settled();
         let missed = missed_events(&opening, snapshot);
         let mut stream = Self::answer(route, opening.into(), rest);
@@ -130,9 +132,9 @@ impl EventStream {
             }
             Event::ArtifactUpdate(_) => false,
         };
-        if let Event::StatusUpdate(update) = event {
-            (self.awaits_next_turn, self.may_close) = (false, update.status.state.is_waiting());
-        }
+        self.awaits_next_turn &= !matches!(event, Event::StatusUpdate(_));
+        self.may_close =
+            matches!(event, Event::StatusUpdate(update) if update.status.state.is_waiting());
         if let Some(task_id) = event.task_id().filter(|_| !matches!(event, Event::Message(_))) {
             let context_id = || event.context_id().cloned().unwrap_or_default();
             self.task.get_or_insert_with(|| Task {

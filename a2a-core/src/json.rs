@@ -1,48 +1,82 @@
-//! Reading JSON from a peer: a limit on its nesting, and errors that name the field.
+//! Reading JSON from a peer: bounds on its cost, and errors that name the field.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::size::{BYTES_PER_ITEM, ITEMS_PER_OBJECT};
 use crate::{A2AError, ErrorKind};
 
-/// The default limit on nested arrays and objects.
-pub const MAX_DEPTH: usize = 128;
+/// What JSON may cost to read. A few bytes of brackets can take a lot of stack or memory.
+#[derive(Clone, Copy, Debug)]
+pub struct Bounds {
+    /// Nested arrays and objects.
+    pub depth: usize,
+    /// The memory that its values would take, apart from their text.
+    pub memory: usize,
+}
 
-/// The bytes as text, without a byte order mark, if they are UTF-8 and nest no deeper than allowed.
-pub fn checked_text(bytes: &[u8], max_depth: usize) -> Result<&str, A2AError> {
+impl Default for Bounds {
+    fn default() -> Self {
+        Self { depth: 128, memory: 256 << 20 }
+    }
+}
+
+/// The bytes as text, without a byte order mark, if they are UTF-8 and within the bounds.
+pub fn checked_text(bytes: &[u8], bounds: Bounds) -> Result<&str, A2AError> {
     let text = std::str::from_utf8(bytes).map_err(|cause| {
         A2AError::new(ErrorKind::Parse, format!("the JSON is not UTF-8: {cause}"))
     })?;
-    check_depth(text, max_depth)?;
+    check_bounds(text, bounds)?;
     Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
 }
 
-/// Refuses JSON that nests deeper than allowed, before a parser could recurse into it.
-pub fn check_depth(text: &str, max_depth: usize) -> Result<(), A2AError> {
+/// Refuses JSON that is out of bounds, before a parser spends anything on it.
+pub fn check_bounds(text: &str, bounds: Bounds) -> Result<(), A2AError> {
     let bytes = text.as_bytes();
-    if memchr::memchr2_iter(b'{', b'[', bytes).nth(max_depth).is_none() {
+    if memchr::memchr3_iter(b'{', b'[', b',', bytes).nth(bounds.depth).is_none() {
         return Ok(());
     }
-    let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
-    for &byte in bytes {
+    let refusal = |problem| Err(A2AError::new(ErrorKind::LimitExceeded, problem));
+    let (mut depth, mut items, mut rest) = (0_usize, 0_usize, bytes);
+    while let Some((byte, after)) = rest.split_first() {
+        rest = after;
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = in_string,
-            b'"' => in_string = !in_string,
-            b'{' | b'[' if !in_string => depth += 1,
-            b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
-            _ => {}
+            b'"' => rest = after_string(rest),
+            b'{' => (depth, items) = (depth + 1, items + ITEMS_PER_OBJECT),
+            b'[' => (depth, items) = (depth + 1, items + 2),
+            b',' => items += 1,
+            b'}' | b']' => depth = depth.saturating_sub(1),
+            _ => continue,
         }
-        if depth > max_depth {
-            let message = format!("the JSON nests deeper than the limit of {max_depth} levels");
-            return Err(A2AError::new(ErrorKind::LimitExceeded, message));
+        if depth > bounds.depth {
+            return refusal(format!(
+                "the JSON nests deeper than the limit of {} levels",
+                bounds.depth
+            ));
+        }
+        if items > bounds.memory / BYTES_PER_ITEM {
+            return refusal(format!(
+                "the JSON has too many values for the limit of {} bytes of memory",
+                bounds.memory
+            ));
         }
     }
     Ok(())
 }
 
-/// Reads a value from text that [`check_depth`] has passed.
+/// What follows the string that begins just before `rest`.
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
+        if rest[at] == b'"' {
+            return &rest[at + 1..];
+        }
+        rest = rest.get(at + 2..).unwrap_or_default();
+    }
+    &[]
+}
+
+/// Reads a value from text that [`check_bounds`] has passed.
 pub fn read<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, ReadError> {
     let parser = || {
         let mut parser = serde_json::Deserializer::from_str(text);

@@ -76,6 +76,42 @@ operations! {
     GetExtendedAgentCard(GetExtendedAgentCardRequest);
 }
 
+impl Request {
+    /// The task that the request concerns.
+    pub fn task_id(&self) -> Option<&Id> {
+        match self {
+            Self::SendMessage(send) | Self::SendStreamingMessage(send) => {
+                send.message.task_id.as_ref()
+            }
+            Self::GetTask(get) => Some(&get.id),
+            Self::CancelTask(cancel) => Some(&cancel.id),
+            Self::SubscribeToTask(subscribe) => Some(&subscribe.id),
+            Self::CreateTaskPushNotificationConfig(config) => Some(&config.task_id),
+            Self::GetTaskPushNotificationConfig(config)
+            | Self::DeleteTaskPushNotificationConfig(config) => Some(&config.task_id),
+            Self::ListTaskPushNotificationConfigs(list) => Some(&list.task_id),
+            Self::ListTasks(_) | Self::GetExtendedAgentCard(_) => None,
+        }
+    }
+
+    /// The context that the request names.
+    pub fn context_id(&self) -> Option<&Id> {
+        match self {
+            Self::ListTasks(list) => list.context_id.as_ref(),
+            _ => self.as_send()?.message.context_id.as_ref(),
+        }
+    }
+
+    /// The parameters, if the request sends a message.
+    pub fn as_send(&self) -> Option<&SendMessageRequest> {
+        if let Self::SendMessage(send) | Self::SendStreamingMessage(send) = self {
+            Some(send)
+        } else {
+            None
+        }
+    }
+}
+
 impl Operation {
     /// The operation with this method name.
     pub fn from_name(name: &str) -> Option<Self> {

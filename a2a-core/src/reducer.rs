@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use crate::{Artifact, Event, Id, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent};
 
-/// Up to this many artifacts, a search is quicker than an index.
-const SEARCHED_ARTIFACTS: usize = 16;
+/// Up to this many items, a search is quicker than an index.
+const SEARCHED_ITEMS: usize = 16;
 
 /// Applies events to one task, each at a cost that does not depend on how many came before.
 ///
@@ -39,9 +39,8 @@ impl Reducer {
         }
     }
 
-    /// The position of an artifact in the task.
-    pub fn position(&mut self, task: &Task, artifact_id: &Id) -> Option<usize> {
-        if task.artifacts.len() <= SEARCHED_ARTIFACTS {
+    fn position(&mut self, task: &Task, artifact_id: &Id) -> Option<usize> {
+        if task.artifacts.len() <= SEARCHED_ITEMS {
             return task
                 .artifacts
                 .iter()
@@ -87,7 +86,8 @@ fn extend(artifact: &mut Artifact, chunk: Artifact) {
     artifact.name = chunk.name.or(artifact.name.take());
     artifact.description = chunk.description.or(artifact.description.take());
     for extension in chunk.extensions {
-        if !artifact.extensions.contains(&extension) {
+        // Chunks repeat their extensions. A long list is not searched, to keep the cost flat.
+        if !artifact.extensions.iter().take(SEARCHED_ITEMS).any(|known| *known == extension) {
             artifact.extensions.push(extension);
         }
     }

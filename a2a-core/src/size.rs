@@ -8,7 +8,9 @@ use serde_json::Value;
 use crate::{Artifact, Event, Id, Message, Metadata, Part, PartContent, Task, TaskStatus};
 
 /// What one part, message, artifact or JSON value takes in memory, beside its text.
-const BYTES_PER_ITEM: usize = 64;
+pub(crate) const BYTES_PER_ITEM: usize = 64;
+/// An object's first entry allocates room for eleven.
+pub(crate) const ITEMS_PER_OBJECT: usize = 9;
 
 /// The size of a value, as limits and stores count it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -103,8 +105,7 @@ impl Measure for Value {
         let content = match self {
             Value::String(text) => text.size(),
             Value::Array(items) => items.size().nested() + Size::new(3, 0),
-            // An object's first entry allocates room for eleven.
-            Value::Object(entries) => entries.size() + Size::new(3, 8),
+            Value::Object(entries) => entries.size() + Size::new(3, 0),
             Value::Number(number) => {
                 let digits = |whole: u64| whole.checked_ilog10().unwrap_or(0) as usize + 2;
                 Size::new(number.as_u64().map_or(20, digits), 0)
@@ -117,7 +118,8 @@ impl Measure for Value {
 
 impl Measure for Metadata {
     fn size(&self) -> Size {
-        self.iter().map(|(key, value)| key.size() + value.size()).sum::<Size>().nested()
+        let room = Size::new(0, if self.is_empty() { 0 } else { ITEMS_PER_OBJECT });
+        room + self.iter().map(|(key, value)| key.size() + value.size()).sum::<Size>().nested()
     }
 }
 

@@ -17,13 +17,14 @@ pub struct Limits {
     pub request_bytes: usize,
     /// Nested arrays and objects in a request or an event. The default is 128.
     pub json_depth: usize,
-    /// One task, and how far a stream may fall behind it. The default is 256 MiB.
+    /// The memory of one task or one request, and how far a stream may fall behind its task. The
+    /// default is 256 MiB.
     pub task_bytes: usize,
     /// Turns that run or wait to run, over all tasks. The default is 50,000.
     pub running_turns: usize,
     /// Turns that wait behind a task's running one. The default is 64.
     pub queued_turns: usize,
-    /// How long an `Idempotency-Key` is remembered. The default is 10 minutes.
+    /// How long an `Idempotency-Key` is remembered after its turn. The default is 10 minutes.
     pub retry_window: Duration,
     /// How many of those keys are remembered; past this the oldest go. The default is a million.
     pub retry_keys: usize,
@@ -43,7 +44,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             request_bytes: 32 * MIB,
-            json_depth: json::MAX_DEPTH,
+            json_depth: json::Bounds::default().depth,
             task_bytes: 256 * MIB,
             running_turns: 50_000,
             queued_turns: 64,
@@ -55,6 +56,12 @@ impl Default for Limits {
             cancel_timeout: Duration::from_secs(5),
             shutdown_grace: Duration::from_secs(10),
         }
+    }
+}
+
+impl Limits {
+    pub(crate) fn json_bounds(&self) -> json::Bounds {
+        json::Bounds { depth: self.json_depth, memory: self.task_bytes }
     }
 }
 

@@ -9,9 +9,12 @@ async fn parts_survive_unchanged() {
     let (_server, client) = scripted_pair().await;
     let parts = vec![
         Part::text("echo 今日の大阪の天気は?\r\n\ndata: x\u{2028}🌦\0"),
-        Part::raw((0..6 << 20).map(|index| index as u8).collect::<Vec<_>>()).filename("図.bin").media_type("a/b"),
+        Part::raw((0..6 << 20).map(|index| index as u8).collect::<Vec<_>>())
+            .filename("図.bin")
+            .media_type("a/b"),
         Part::url("https://files.example/a%20b.pdf?x=1&y=2"),
-        Part::from(json!({"none": null, "order": 9007199254740993_u64, "list": [3, 0.5]})).metadata("snake_key", 1),
+        Part::from(json!({"none": null, "order": 9007199254740993_u64, "list": [3, 0.5]}))
+            .metadata("snake_key", 1),
     ];
     assert!(client.ask(parts.clone()).await.unwrap().message().unwrap().parts == parts);
     let events: Vec<_> = client.stream(parts.clone()).await.unwrap().try_collect().await.unwrap();
@@ -21,9 +24,14 @@ async fn parts_survive_unchanged() {
 #[tokio::test]
 async fn the_deepest_data_that_is_accepted_can_be_read_back() {
     let (_server, client) = scripted_pair().await;
-    let nested = |depth| Message::user("task").part((0..depth).fold(json!(1), |inner, _| json!([inner])).into());
+    let nested = |depth| {
+        Message::user("task").part((0..depth).fold(json!(1), |inner, _| json!([inner])).into())
+    };
     let task = client.ask(nested(123).context_id("c")).await.unwrap().task().unwrap().clone();
-    assert_eq!(client.list_tasks(ListTasksRequest::in_context("c")).await.unwrap().tasks[0].history, task.history);
+    assert_eq!(
+        client.list_tasks(ListTasksRequest::in_context("c")).await.unwrap().tasks[0].history,
+        task.history
+    );
     assert_eq!(client.ask(nested(124)).await.unwrap_err().kind(), ErrorKind::LimitExceeded);
 }
 
@@ -78,16 +86,28 @@ async fn a_conversation_answers_a_question_in_the_same_task_and_context() {
     client.cancel_task(chat.task_id().unwrap()).await.unwrap();
     assert_eq!(chat.ask("too late").await.unwrap_err().kind(), ErrorKind::UnsupportedOperation);
     assert_eq!(chat.ask("task").await.unwrap().text(), "ok");
-    assert_eq!(client.list_tasks(ListTasksRequest::in_context(context_id)).await.unwrap().total_size, 3);
+    assert_eq!(
+        client.list_tasks(ListTasksRequest::in_context(context_id)).await.unwrap().total_size,
+        3
+    );
 }
 
 #[tokio::test]
 async fn ask_waits_for_the_end_and_makes_a_failed_task_an_error() {
     let (_server, client) = scripted_pair().await;
-    assert_eq!(client.ask(SendMessageRequest::new("sleep 50").return_immediately()).await.unwrap().text(), "ok");
+    assert_eq!(
+        client.ask(SendMessageRequest::new("sleep 50").return_immediately()).await.unwrap().text(),
+        "ok"
+    );
     let error = client.ask("fail").await.unwrap_err();
-    assert_eq!((error.kind(), error.message().contains("internal detail")), (ErrorKind::TaskFailed, false));
-    let task = client.get_task(GetTaskRequest::new(error.task_id().unwrap()).history_length(0)).await.unwrap();
+    assert_eq!(
+        (error.kind(), error.message().contains("internal detail")),
+        (ErrorKind::TaskFailed, false)
+    );
+    let task = client
+        .get_task(GetTaskRequest::new(error.task_id().unwrap()).history_length(0))
+        .await
+        .unwrap();
     assert_eq!((task.state(), task.history.len()), (TaskState::Failed, 0));
 }
 
@@ -107,7 +127,10 @@ async fn refusals_arrive_as_their_kinds() {
         (client.create_push_config(webhook).await.err(), ErrorKind::PushNotificationNotSupported),
         (client.get_push_config(&ended, "1").await.err(), ErrorKind::PushNotificationNotSupported),
         (client.list_push_configs(&ended).await.err(), ErrorKind::PushNotificationNotSupported),
-        (client.delete_push_config(&ended, "1").await.err(), ErrorKind::PushNotificationNotSupported),
+        (
+            client.delete_push_config(&ended, "1").await.err(),
+            ErrorKind::PushNotificationNotSupported,
+        ),
         (client.extended_card().await.err(), ErrorKind::UnsupportedOperation),
     ] {
         assert_eq!(error.map(|error| error.kind()), Some(kind));
@@ -130,7 +153,8 @@ async fn an_agent_that_does_not_stream_gives_its_answer_as_one_event() {
         events.artifact("result", "ok").await?;
         events.complete().await
     });
-    let card = AgentCard::new("Plain", "", "1").capabilities(AgentCapabilities { streaming: Some(false), ..Default::default() });
+    let card = AgentCard::new("Plain", "", "1")
+        .capabilities(AgentCapabilities { streaming: Some(false), ..Default::default() });
     let server = start(A2AServer::new(executor, card)).await;
     let client = A2AClient::connect(server.url()).await.unwrap();
     let events: Vec<_> = client.stream("go").await.unwrap().try_collect().await.unwrap();

@@ -27,14 +27,24 @@ async fn a_card_names_the_address_that_was_reached_and_never_every_interface() {
 
 #[tokio::test]
 async fn a_public_url_is_checked_and_then_named_whatever_the_host() {
-    for given in ["https://agents.example/w", "https://agents.example/w/", "https://agents.example/w/a2a"] {
+    for given in
+        ["https://agents.example/w", "https://agents.example/w/", "https://agents.example/w/a2a"]
+    {
         let server = start(scripted::server().public_url(given)).await;
         let raw = Raw::new(format!("http://{}", server.local_addr()));
         assert_eq!(card_url(&raw, "proxy.internal").await, "https://agents.example/w/a2a");
     }
-    for wrong in ["agents.example", "http://0.0.0.0:8080", "ftp://agents.example", "https://me:s3cret@agents.example"] {
+    for wrong in [
+        "agents.example",
+        "http://0.0.0.0:8080",
+        "ftp://agents.example",
+        "https://me:s3cret@agents.example",
+    ] {
         let error = scripted::server().public_url(wrong).start("127.0.0.1:0").await.unwrap_err();
-        assert_eq!((error.kind(), error.message().contains("s3cret")), (ErrorKind::InvalidConfig, false));
+        assert_eq!(
+            (error.kind(), error.message().contains("s3cret")),
+            (ErrorKind::InvalidConfig, false)
+        );
     }
 }
 
@@ -43,21 +53,43 @@ async fn a_web_page_cannot_drive_a_local_agent() {
     let server = start(scripted::server()).await;
     let raw = Raw::new(server.url());
     let body = envelope("SendMessage", user_message("echo"));
-    for (host, status) in [("localhost:1", 200), ("[::1]", 200), ("rebound.example", 403), ("127.0.0.1.example", 403), ("0.0.0.0", 403)] {
+    for (host, status) in [
+        ("localhost:1", 200),
+        ("[::1]", 200),
+        ("rebound.example", 403),
+        ("127.0.0.1.example", 403),
+        ("0.0.0.0", 403),
+    ] {
         assert_eq!(Raw::replies(raw.post(&body).header("Host", host)).await.0, status, "{host}");
     }
-    let form = raw.request(Method::POST, "/a2a").header("Content-Type", "text/plain").body(body.to_string());
+    let form = raw
+        .request(Method::POST, "/a2a")
+        .header("Content-Type", "text/plain")
+        .body(body.to_string());
     assert_eq!(Raw::replies(form).await.0, 415);
-    let preflight = raw.request(Method::OPTIONS, "/a2a").header("Origin", "https://page.example").send().await.unwrap();
+    let preflight = raw
+        .request(Method::OPTIONS, "/a2a")
+        .header("Origin", "https://page.example")
+        .send()
+        .await
+        .unwrap();
     assert!(!preflight.headers().contains_key("access-control-allow-origin"));
 }
 
 #[tokio::test]
 async fn tokens_guard_calls_and_keep_callers_apart() {
-    let server = start(scripted::server().authenticator(BearerTokens::new([("one", "1st"), ("two", "2nd")]))).await;
-    let with = async |token| A2AClient::builder().bearer_token(server.url(), token).connect(server.url()).await.unwrap();
+    let server = start(
+        scripted::server().authenticator(BearerTokens::new([("one", "1st"), ("two", "2nd")])),
+    )
+    .await;
+    let with = async |token| {
+        A2AClient::builder().bearer_token(server.url(), token).connect(server.url()).await.unwrap()
+    };
     let refusal = Raw::new(server.url()).post("{}").send().await.unwrap();
-    assert_eq!((refusal.status().as_u16(), refusal.headers().contains_key("www-authenticate")), (401, true));
+    assert_eq!(
+        (refusal.status().as_u16(), refusal.headers().contains_key("www-authenticate")),
+        (401, true)
+    );
     assert_eq!(with("1s").await.ask("task").await.unwrap_err().kind(), ErrorKind::Unauthenticated);
 
     let (one, two) = (with("1st").await, with("2nd").await);
@@ -70,7 +102,8 @@ async fn tokens_guard_calls_and_keep_callers_apart() {
 #[tokio::test]
 async fn a_token_goes_only_to_its_origin_whatever_the_card_says() {
     use axum::response::IntoResponse;
-    let elsewhere = FakeAgent::start(|_, _| axum::http::StatusCode::BAD_REQUEST.into_response()).await;
+    let elsewhere =
+        FakeAgent::start(|_, _| axum::http::StatusCode::BAD_REQUEST.into_response()).await;
     let card = elsewhere.card();
     let named = FakeAgent::start(move |_, _| axum::Json(card.clone()).into_response()).await;
     let builder = A2AClient::builder().bearer_token(named.url(), "s3cret");

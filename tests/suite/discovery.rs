@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use a2akit::prelude::*;
-use a2akit::{AgentInterface, AgentStatus, Broker, DirectoryEvent, Registration, RegistrationOptions, ServerHandle};
+use a2akit::{
+    AgentInterface, AgentStatus, Broker, Registration, RegistrationOptions, ServerHandle,
+};
 use a2akit_tests::*;
-use futures::StreamExt;
 
 const SCRIPTED: &str = env!("CARGO_BIN_EXE_scripted-agent");
 
@@ -16,13 +17,24 @@ async fn broker() -> (Broker, Directory) {
 }
 
 fn card() -> AgentCard {
-    AgentCard::new("Namer", "Says its name", "1").skill(AgentSkill::new("name", "Name", "Says its name"))
+    AgentCard::new("Namer", "Says its name", "1").skill(AgentSkill::new(
+        "name",
+        "Name",
+        "Says its name",
+    ))
 }
 
 /// An agent that answers with `name`, once the directory lists it.
-async fn named(broker: &Broker, directory: &Directory, agent: &str, name: &'static str) -> ServerHandle {
+async fn named(
+    broker: &Broker,
+    directory: &Directory,
+    agent: &str,
+    name: &'static str,
+) -> ServerHandle {
     let executor = executor_fn(move |_, events| async move { events.send_message(name).await });
-    let server = start(A2AServer::new(executor, card()).registry(broker.url(), format!("org/unit/{agent}"))).await;
+    let server =
+        start(A2AServer::new(executor, card()).registry(broker.url(), format!("org/unit/{agent}")))
+            .await;
     let mut changes = directory.watch(Query::agent(agent));
     while !directory.list(&Query::agent(agent)).iter().any(|entry| *entry.card() == server.card()) {
         soon(changes.next()).await;
@@ -32,8 +44,10 @@ async fn named(broker: &Broker, directory: &Directory, agent: &str, name: &'stat
 
 /// A card that is marked online, for an agent at this URL.
 async fn claim(broker: &Broker, directory: &Directory, agent: &str, url: String) -> Registration {
-    let options = RegistrationOptions::new(broker.url(), format!("org/unit/{agent}").parse().unwrap());
-    let registration = Registration::start(options, move |_| card().interface(AgentInterface::json_rpc(&url)));
+    let options =
+        RegistrationOptions::new(broker.url(), format!("org/unit/{agent}").parse().unwrap());
+    let registration =
+        Registration::start(options, move |_| card().interface(AgentInterface::json_rpc(&url)));
     let registration = registration.await.unwrap();
     soon(directory.wait_for(&Query::agent(agent))).await;
     registration
@@ -43,7 +57,9 @@ async fn claim(broker: &Broker, directory: &Directory, agent: &str, url: String)
 async fn an_agent_appears_at_start_is_called_and_goes_at_shutdown() {
     let (broker, directory) = broker().await;
     let mut changes = directory.watch(Query::skill("name"));
-    let discovering = A2AClient::builder().discovery_timeout(Duration::from_secs(120)).discover(&directory, Query::skill("name"));
+    let discovering = A2AClient::builder()
+        .discovery_timeout(Duration::from_secs(120))
+        .discover(&directory, Query::skill("name"));
     let (client, server) = tokio::join!(discovering, named(&broker, &directory, "a", "Aoi"));
     assert!(server.registration().unwrap().state().is_registered());
     assert_eq!(client.unwrap().ask("who?").await.unwrap().text(), "Aoi");
@@ -51,7 +67,10 @@ async fn an_agent_appears_at_start_is_called_and_goes_at_shutdown() {
     server.shutdown().await;
     assert!(matches!(soon(changes.next()).await, Some(DirectoryEvent::Added(_))));
     assert!(matches!(soon(changes.next()).await, Some(DirectoryEvent::Removed(_))));
-    let gone = A2AClient::builder().discovery_timeout(Duration::ZERO).discover(&directory, Query::skill("name")).await;
+    let gone = A2AClient::builder()
+        .discovery_timeout(Duration::ZERO)
+        .discover(&directory, Query::skill("name"))
+        .await;
     assert_eq!(gone.unwrap_err().kind(), ErrorKind::AgentNotFound);
 }
 
@@ -61,10 +80,12 @@ async fn a_client_turns_to_the_next_agent_but_a_conversation_stays_with_its_own(
     let (refusing, _socket) = refusing_url();
     let _dead = claim(&broker, &directory, "a", refusing).await;
     let first = named(&broker, &directory, "b", "Botan").await;
-    let client = A2AClient::builder().retries(2).discover(&directory, Query::skill("name")).await.unwrap();
+    let client =
+        A2AClient::builder().retries(2).discover(&directory, Query::skill("name")).await.unwrap();
     let mut chat = client.conversation();
     assert_eq!(chat.ask("who?").await.unwrap().text(), "Botan");
 
+    let context_id = client.ask("who?").await.unwrap().context_id().unwrap().clone();
     let _second = named(&broker, &directory, "c", "Chika").await;
     first.shutdown().await;
     assert!(chat.ask("who?").await.unwrap_err().kind().is_transient());
@@ -72,6 +93,11 @@ async fn a_client_turns_to_the_next_agent_but_a_conversation_stays_with_its_own(
 
     let _moved = named(&broker, &directory, "b", "Botan again").await;
     assert_eq!(chat.ask("who?").await.unwrap().text(), "Botan again");
+    assert_eq!(
+        client.ask(Message::user("who?").context_id(context_id)).await.unwrap().text(),
+        "Botan again"
+    );
+    assert_eq!(client.ask("who?").await.unwrap().text(), "Chika");
 }
 
 #[tokio::test]
@@ -89,15 +115,22 @@ async fn a_message_that_may_have_been_accepted_never_goes_to_a_second_agent() {
 #[tokio::test]
 async fn an_agent_serves_while_its_broker_is_down() {
     let (refusing, _socket) = refusing_url();
-    let server = start(scripted::server().registry(refusing.replace("http", "mqtt"), "org/unit/a")).await;
+    let server =
+        start(scripted::server().registry(refusing.replace("http", "mqtt"), "org/unit/a")).await;
     assert!(!server.registration().unwrap().state().is_registered());
-    assert_eq!(A2AClient::connect(server.url()).await.unwrap().ask("task").await.unwrap().text(), "ok");
+    assert_eq!(
+        A2AClient::connect(server.url()).await.unwrap().ask("task").await.unwrap().text(),
+        "ok"
+    );
 }
 
 #[tokio::test]
 async fn a_wrong_address_or_broker_url_is_an_error_at_start() {
-    for (broker, address, cause) in [("mqtt://127.0.0.1:1", "org/a b/c", "a b"), ("http://127.0.0.1:1", "o/u/a", "mqtt")] {
-        let error = scripted::server().registry(broker, address).start("127.0.0.1:0").await.unwrap_err();
+    for (broker, address, cause) in
+        [("mqtt://127.0.0.1:1", "org/a b/c", "a b"), ("http://127.0.0.1:1", "o/u/a", "mqtt")]
+    {
+        let error =
+            scripted::server().registry(broker, address).start("127.0.0.1:0").await.unwrap_err();
         assert!(error.to_string().contains(cause), "{error}");
     }
 }
@@ -127,7 +160,10 @@ async fn a_killed_agent_is_marked_offline() {
     soon(directory.wait_for(&Query::status(AgentStatus::Online))).await;
     agent.signal("KILL").await;
     let entry = soon(directory.wait_for(&Query::status(AgentStatus::Offline))).await;
-    assert_eq!((entry.address.to_string(), &*entry.card().name), ("org/unit/a".to_owned(), "Scripted"));
+    assert_eq!(
+        (entry.address.to_string(), &*entry.card().name),
+        ("org/unit/a".to_owned(), "Scripted")
+    );
 }
 
 #[tokio::test]

@@ -8,7 +8,11 @@ use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
 
 fn task(state: &str, output: &str) -> Value {
-    let artifacts = if output.is_empty() { json!(null) } else { json!([{"artifactId": "a", "parts": [{"text": output}]}]) };
+    let artifacts = if output.is_empty() {
+        json!(null)
+    } else {
+        json!([{"artifactId": "a", "parts": [{"text": output}]}])
+    };
     json!({"id": "t", "contextId": "c", "status": {"state": format!("TASK_STATE_{state}")}, "artifacts": artifacts})
 }
 
@@ -22,7 +26,8 @@ fn result(result: Value) -> Response {
 }
 
 fn error(code: i64) -> Response {
-    Json(json!({"jsonrpc": "2.0", "id": 1, "error": {"code": code, "message": "no"}})).into_response()
+    Json(json!({"jsonrpc": "2.0", "id": 1, "error": {"code": code, "message": "no"}}))
+        .into_response()
 }
 
 async fn client_of(agent: &FakeAgent) -> A2AClient {
@@ -41,9 +46,15 @@ async fn a_stream_that_closes_cleanly_mid_task_is_not_a_success() {
     assert_eq!(chunks(&mut events).await.unwrap(), ["晴れ", "のち雨"]);
     assert_eq!(events.task().unwrap().state(), TaskState::Completed);
 
-    let forgetful = FakeAgent::start(|_, earlier| if earlier == 0 { sse([chunk("a")]) } else { error(-32001) }).await;
-    let failure = chunks(&mut client_of(&forgetful).await.stream("go").await.unwrap()).await.unwrap_err();
-    assert_eq!((failure.kind(), failure.task_id()), (ErrorKind::TaskNotFound, Some(&Id::from("t"))));
+    let forgetful =
+        FakeAgent::start(|_, earlier| if earlier == 0 { sse([chunk("a")]) } else { error(-32001) })
+            .await;
+    let failure =
+        chunks(&mut client_of(&forgetful).await.stream("go").await.unwrap()).await.unwrap_err();
+    assert_eq!(
+        (failure.kind(), failure.task_id()),
+        (ErrorKind::TaskNotFound, Some(&Id::from("t")))
+    );
 }
 
 #[tokio::test]
@@ -58,7 +69,10 @@ async fn a_later_turn_that_opens_with_the_waiting_task_is_read_on() {
     chat.ask("go").await.unwrap();
     assert_eq!(chunks(&mut chat.stream("answer").await.unwrap()).await.unwrap(), ["ok"]);
     let answer = &agent.received()[1].body["params"]["message"];
-    assert_eq!((&answer["taskId"], &answer["contextId"], chat.is_waiting()), (&json!("t"), &json!("c"), false));
+    assert_eq!(
+        (&answer["taskId"], &answer["contextId"], chat.is_waiting()),
+        (&json!("t"), &json!("c"), false)
+    );
 }
 
 #[tokio::test]
@@ -75,7 +89,8 @@ async fn an_agent_that_cannot_stream_or_block_is_polled() {
 
 #[tokio::test]
 async fn an_answer_that_is_no_stream_gives_the_typed_error_or_the_start_of_the_page() {
-    let stream_of = |text: &'static str| ([("content-type", "text/event-stream")], text).into_response();
+    let stream_of =
+        |text: &'static str| ([("content-type", "text/event-stream")], text).into_response();
     let agent = FakeAgent::start(move |_, earlier| match earlier {
         0 => error(-32005),
         1 => (StatusCode::BAD_GATEWAY, "<html>\n<h1>Bad Gateway</h1>").into_response(),
@@ -86,7 +101,12 @@ async fn an_answer_that_is_no_stream_gives_the_typed_error_or_the_start_of_the_p
     .await;
     let client = client_of(&agent).await;
     assert_eq!(client.stream("go").await.unwrap_err().kind(), ErrorKind::ContentTypeNotSupported);
-    for cause in ["HTTP 502 Bad Gateway: <html> <h1>Bad", "HTTP 200 OK: <html>Sign in", "result.task.status", "line 1 column 2"] {
+    for cause in [
+        "HTTP 502 Bad Gateway: <html> <h1>Bad",
+        "HTTP 200 OK: <html>Sign in",
+        "result.task.status",
+        "line 1 column 2",
+    ] {
         let failure = client.stream("go").await.unwrap_err();
         assert!(failure.to_string().contains(cause), "{failure}");
     }
@@ -102,7 +122,10 @@ async fn a_read_is_retried_but_a_send_only_where_the_card_allows() {
     let client = client_of(&agent).await;
     assert_eq!(client.get_task("t").await.unwrap().state(), TaskState::Working);
     assert_eq!(client.send_message("go").await.unwrap_err().kind(), ErrorKind::Unavailable);
-    assert_eq!(agent.received().iter().map(Received::method).collect::<Vec<_>>(), ["GetTask", "GetTask", "SendMessage"]);
+    assert_eq!(
+        agent.received().iter().map(Received::method).collect::<Vec<_>>(),
+        ["GetTask", "GetTask", "SendMessage"]
+    );
 }
 
 #[tokio::test]
@@ -111,8 +134,12 @@ async fn the_endpoint_and_the_tenant_are_used_as_the_card_gives_them() {
     let mut card = agent.card();
     card.supported_interfaces[0].url += "/rpc/?key=1";
     card.supported_interfaces[0].tenant = Some("west".into());
-    card.supported_interfaces.insert(0, a2akit::AgentInterface::new("wss://agents.example", "urn:sockets"));
+    card.supported_interfaces
+        .insert(0, a2akit::AgentInterface::new("wss://agents.example", "urn:sockets"));
     A2AClient::new(card).await.unwrap().get_task("t").await.unwrap();
     let request = &agent.received()[0];
-    assert_eq!((request.uri.to_string(), &request.body["params"]["tenant"]), ("/rpc/?key=1".to_owned(), &json!("west")));
+    assert_eq!(
+        (request.uri.to_string(), &request.body["params"]["tenant"]),
+        ("/rpc/?key=1".to_owned(), &json!("west"))
+    );
 }

@@ -2,7 +2,10 @@
 
 #[test]
 fn the_first_agent_registers_itself_in_fifteen_lines() {
-    let first = include_str!("../../README.md").split("```").find(|block| block.starts_with("rust")).unwrap();
+    let first = include_str!("../../README.md")
+        .split("```")
+        .find(|block| block.starts_with("rust"))
+        .unwrap();
     assert!(first.contains(".registry(") && first.contains("fn main"));
     assert!(first.lines().skip(1).filter(|line| !line.trim().is_empty()).count() <= 15);
 }

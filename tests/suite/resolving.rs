@@ -11,7 +11,9 @@ async fn site(paths: &'static [&'static str]) -> FakeAgent {
     FakeAgent::start(move |request, _| match request.uri.path() {
         "/moved.json" => Redirect::permanent("/cards/a.json").into_response(),
         "/page/.well-known/agent-card.json" => "<html>".into_response(),
-        path if paths.contains(&path) => axum::Json(json!({"name": path, "url": "https://a.example"})).into_response(),
+        path if paths.contains(&path) => {
+            axum::Json(json!({"name": path, "url": "https://a.example"})).into_response()
+        }
         _ => StatusCode::NOT_FOUND.into_response(),
     })
     .await
@@ -25,7 +27,13 @@ async fn found(site: &FakeAgent, path: &str) -> Result<String, A2AError> {
 #[tokio::test]
 async fn the_base_path_comes_first_then_the_older_name_then_the_root() {
     const ROOT: &str = "/.well-known/agent-card.json";
-    let site = site(&[ROOT, "/new/.well-known/agent-card.json", "/old/.well-known/agent.json", "/cards/a.json"]).await;
+    let site = site(&[
+        ROOT,
+        "/new/.well-known/agent-card.json",
+        "/old/.well-known/agent.json",
+        "/cards/a.json",
+    ])
+    .await;
     for (given, expected) in [
         ("", ROOT),
         ("/new/", "/new/.well-known/agent-card.json"),
@@ -44,13 +52,20 @@ async fn each_failure_names_its_cause_and_no_secret() {
     let site = site(&[]).await;
     let (refusing, _socket) = refusing_url();
     for (url, kind, cause) in [
-        (format!("{}/none?key=s3cret", site.url()), ErrorKind::AgentNotFound, "/none/.well-known/agent-card.json"),
+        (
+            format!("{}/none?key=s3cret", site.url()),
+            ErrorKind::AgentNotFound,
+            "/none/.well-known/agent-card.json",
+        ),
         (format!("{}/page", site.url()), ErrorKind::InvalidCard, "line 1 column 1"),
         (refusing.replace("//", "//me:s3cret@"), ErrorKind::Unreachable, "refused"),
         ("localhost:8080".to_owned(), ErrorKind::InvalidConfig, "http://localhost:8080"),
     ] {
         let error = A2AClient::connect(url).await.unwrap_err();
         assert_eq!(error.kind(), kind);
-        assert!(error.to_string().contains(cause) && !format!("{error:?}").contains("s3cret"), "{error:?}");
+        assert!(
+            error.to_string().contains(cause) && !format!("{error:?}").contains("s3cret"),
+            "{error:?}"
+        );
     }
 }

@@ -2,14 +2,16 @@
 
 use std::time::Duration;
 
-use a2akit::prelude::*;
 use a2akit::ServerHandle;
+use a2akit::prelude::*;
 use a2akit_tests::*;
 
 /// A client that reaches the server only through the proxy.
 async fn through(proxy: &Proxy, server: &ServerHandle) -> A2AClient {
     let mut card = server.card();
-    card.supported_interfaces.iter_mut().for_each(|it| it.url = it.url.replace(&server.url(), &proxy.url()));
+    card.supported_interfaces
+        .iter_mut()
+        .for_each(|it| it.url = it.url.replace(&server.url(), &proxy.url()));
     A2AClient::builder().resume_timeout(Duration::from_secs(60)).resolve(card).await.unwrap()
 }
 
@@ -39,13 +41,22 @@ async fn a_stream_cut_at_random_bytes_gives_each_chunk_once_in_order() {
     };
     futures::future::join_all((0..40).map(run)).await;
     let direct = A2AClient::connect(server.url()).await.unwrap();
-    assert_eq!(direct.list_tasks(Default::default()).await.unwrap().total_size, 40, "no retry ran twice");
+    assert_eq!(
+        direct.list_tasks(Default::default()).await.unwrap().total_size,
+        40,
+        "no retry ran twice"
+    );
 }
 
 #[tokio::test]
 async fn a_send_whose_reply_is_lost_runs_once() {
     let server = start(scripted::server()).await;
-    let proxy = Proxy::start(server.local_addr(), |connection| if connection < 2 { Cut::After(1) } else { Cut::Never }).await;
+    let proxy =
+        Proxy::start(
+            server.local_addr(),
+            |connection| if connection < 2 { Cut::After(1) } else { Cut::Never },
+        )
+        .await;
     let client = through(&proxy, &server).await;
     assert_eq!(client.ask(Message::user("task").context_id("c")).await.unwrap().text(), "ok");
     assert_eq!(client.list_tasks(ListTasksRequest::in_context("c")).await.unwrap().total_size, 1);
@@ -55,8 +66,16 @@ async fn a_send_whose_reply_is_lost_runs_once() {
 async fn a_cancel_whose_reply_is_lost_succeeds() {
     let (server, direct) = scripted_pair().await;
     let task_id = direct.ask("ask").await.unwrap().task().unwrap().id.clone();
-    let proxy = Proxy::start(server.local_addr(), |connection| if connection < 1 { Cut::After(1) } else { Cut::Never }).await;
-    assert_eq!(through(&proxy, &server).await.cancel_task(task_id).await.unwrap().state(), TaskState::Canceled);
+    let proxy =
+        Proxy::start(
+            server.local_addr(),
+            |connection| if connection < 1 { Cut::After(1) } else { Cut::Never },
+        )
+        .await;
+    assert_eq!(
+        through(&proxy, &server).await.cancel_task(task_id).await.unwrap().state(),
+        TaskState::Canceled
+    );
 }
 
 #[tokio::test]
@@ -64,12 +83,18 @@ async fn a_conversation_goes_on_wherever_its_streams_are_cut() {
     let server = &start(scripted::server()).await;
     let run = |bytes: u64| async move {
         // Even connections are cut. Odd ones carry about one whole answer, and so end too.
-        let plan = move |connection: usize| Cut::After(if connection.is_multiple_of(2) { bytes } else { 2000 });
+        let plan = move |connection: usize| {
+            Cut::After(if connection.is_multiple_of(2) { bytes } else { 2000 })
+        };
         let proxy = Proxy::start(server.local_addr(), plan).await;
         let mut chat = through(&proxy, server).await.conversation();
         chunks(&mut chat.stream("ask").await.unwrap()).await.unwrap();
         assert!(chat.is_waiting(), "cut at {bytes}");
-        assert_eq!(chunks(&mut chat.stream("Osaka").await.unwrap()).await.unwrap(), ["Osaka"], "cut at {bytes}");
+        assert_eq!(
+            chunks(&mut chat.stream("Osaka").await.unwrap()).await.unwrap(),
+            ["Osaka"],
+            "cut at {bytes}"
+        );
     };
     futures::future::join_all((1..1500).step_by(50).map(run)).await;
 }
@@ -78,10 +103,17 @@ async fn a_conversation_goes_on_wherever_its_streams_are_cut() {
 async fn a_stream_that_cannot_be_resumed_fails_with_its_task_id() {
     let server = start(scripted::server()).await;
     let proxy = Proxy::start(server.local_addr(), |_| Cut::Never).await;
-    let client = A2AClient::builder().resume_timeout(Duration::from_millis(200)).connect(proxy.url()).await.unwrap();
+    let client = A2AClient::builder()
+        .resume_timeout(Duration::from_millis(200))
+        .connect(proxy.url())
+        .await
+        .unwrap();
     let mut events = client.stream("hold").await.unwrap();
     drop(proxy);
     let error = chunks(&mut events).await.unwrap_err();
-    assert_eq!((error.kind(), error.task_id()), (ErrorKind::ConnectionLost, Some(&events.task().unwrap().id)));
+    assert_eq!(
+        (error.kind(), error.task_id()),
+        (ErrorKind::ConnectionLost, Some(&events.task().unwrap().id))
+    );
     assert!(events.try_next().await.unwrap().is_none());
 }

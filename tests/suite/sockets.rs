@@ -47,13 +47,18 @@ async fn a_body_that_stalls_is_refused() {
 async fn a_request_is_taken_at_the_limit_and_refused_past_it() {
     let body = format!("{:1000}", envelope("SendMessage", user_message("echo")).to_string());
     let server = limited(Limits { request_bytes: 1000, ..Limits::default() }).await;
-    assert!(exchange(&server, head("Content-Length: 1000") + &body).await.starts_with("HTTP/1.1 200"));
+    assert!(
+        exchange(&server, head("Content-Length: 1000") + &body).await.starts_with("HTTP/1.1 200")
+    );
     for request in [
         head("Content-Length: 1001") + &body + " ",
         head("Transfer-Encoding: chunked") + &format!("3e8\r\n{body}\r\n1\r\n \r\n0\r\n\r\n"),
     ] {
         let answer = exchange(&server, request).await;
-        assert!(answer.starts_with("HTTP/1.1 413") && answer.contains("limit of 1000 bytes"), "{answer}");
+        assert!(
+            answer.starts_with("HTTP/1.1 413") && answer.contains("limit of 1000 bytes"),
+            "{answer}"
+        );
     }
 }
 
@@ -62,7 +67,8 @@ async fn a_quiet_stream_gets_comments_even_before_its_first_event() {
     let quiet = executor_fn(|_, _| std::future::pending());
     let limits = Limits { keep_alive: Some(SHORT), ..Limits::default() };
     let server = start(A2AServer::new(quiet, AgentCard::default()).limits(limits)).await;
-    let request = Raw::new(server.url()).post(envelope("SendStreamingMessage", user_message("hello")));
+    let request =
+        Raw::new(server.url()).post(envelope("SendStreamingMessage", user_message("hello")));
     let mut response = request.send().await.unwrap();
     assert_eq!(response.headers()["x-accel-buffering"], "no");
     for _ in 0..2 {
@@ -73,7 +79,12 @@ async fn a_quiet_stream_gets_comments_even_before_its_first_event() {
 #[tokio::test]
 async fn the_client_has_no_time_out_for_a_quiet_agent() {
     let server = limited(Limits { keep_alive: None, ..Limits::default() }).await;
-    let client = A2AClient::builder().timeout(Duration::from_secs(1)).retries(0).resolve(server.card()).await.unwrap();
+    let client = A2AClient::builder()
+        .timeout(Duration::from_secs(1))
+        .retries(0)
+        .resolve(server.card())
+        .await
+        .unwrap();
     let streamed = async { chunks(&mut client.stream("sleep 1500").await?).await };
     let (asked, streamed) = tokio::join!(client.ask("sleep 1500"), streamed);
     assert_eq!((&*asked.unwrap().text(), streamed.unwrap()), ("ok", vec!["ok".to_owned()]));
@@ -84,10 +95,12 @@ async fn a_stalled_reader_holds_up_neither_the_task_nor_shutdown() {
     let (server, client) = scripted_pair().await;
     let mut params = user_message("stream 60000");
     params["message"]["contextId"] = "c".into();
-    let mut unread = Raw::new(server.url()).post(envelope("SendStreamingMessage", params)).send().await.unwrap();
+    let mut unread =
+        Raw::new(server.url()).post(envelope("SendStreamingMessage", params)).send().await.unwrap();
     unread.chunk().await.unwrap();
 
-    let task_id = client.list_tasks(ListTasksRequest::in_context("c")).await.unwrap().tasks.remove(0).id;
+    let task_id =
+        client.list_tasks(ListTasksRequest::in_context("c")).await.unwrap().tasks.remove(0).id;
     if let Ok(mut events) = client.subscribe(&task_id).await {
         chunks(&mut events).await.unwrap();
     }
@@ -100,7 +113,9 @@ async fn shutdown_tells_open_streams_and_frees_the_port() {
     let server = limited(Limits { shutdown_grace: SHORT, ..Limits::default() }).await;
     let (address, client) = (server.local_addr(), A2AClient::connect(server.url()).await.unwrap());
     let mut events = client.stream("hold").await.unwrap();
-    assert!(scripted::server().start(address).await.unwrap_err().message().contains("cannot listen on"));
+    assert!(
+        scripted::server().start(address).await.unwrap_err().message().contains("cannot listen on")
+    );
     soon(server.shutdown()).await;
 
     chunks(&mut events).await.unwrap();

@@ -13,7 +13,10 @@ async fn a_request_id_keeps_its_value_and_type_in_every_event() {
         for (method, count) in [("SendMessage", 1), ("SendStreamingMessage", 4), ("Nothing", 1)] {
             let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": user_message("task")});
             let replies = Raw::replies(raw.post(request)).await.1;
-            assert_eq!(replies.iter().map(|reply| &reply["id"]).collect::<Vec<_>>(), vec![&id; count]);
+            assert_eq!(
+                replies.iter().map(|reply| &reply["id"]).collect::<Vec<_>>(),
+                vec![&id; count]
+            );
             assert!(!json!(replies).to_string().contains("null"));
         }
     }
@@ -44,10 +47,15 @@ async fn a_broken_request_gets_its_code_and_harms_nothing() {
 async fn the_version_comes_in_a_header_or_the_query_and_the_endpoint_takes_a_slash() {
     let server = start(scripted::server()).await;
     let raw = Raw::new(server.url());
-    let send = |path: &str| raw.request(Method::POST, path).json(&envelope("SendMessage", user_message("echo")));
+    let send = |path: &str| {
+        raw.request(Method::POST, path).json(&envelope("SendMessage", user_message("echo")))
+    };
     assert!(Raw::reply(send("/a2a/").header("A2A-Version", "1.0.4")).await["result"].is_object());
     assert!(Raw::reply(send("/a2a?A2A-Version=1.0")).await["result"].is_object());
-    assert_eq!(Raw::reply(send("/a2a").header("A2A-Version", "9.9")).await["error"]["code"], -32009);
+    assert_eq!(
+        Raw::reply(send("/a2a").header("A2A-Version", "9.9")).await["error"]["code"],
+        -32009
+    );
     let unversioned = Raw::reply(send("/a2a")).await;
     assert!(unversioned["error"]["message"].as_str().unwrap().contains("A2A-Version: 1.0"));
 }
@@ -63,10 +71,15 @@ async fn the_card_is_complete_and_can_be_cached() {
     assert_eq!(server.card().supported_interfaces[0].url, format!("{}/a2a", server.url()));
     assert_eq!(server.card().capabilities.streaming, Some(true));
 
-    for (held, status) in [(tag.clone(), 304), (format!("\"x\", W/{tag}"), 304), ("\"x\"".to_owned(), 200)] {
+    for (held, status) in
+        [(tag.clone(), 304), (format!("\"x\", W/{tag}"), 304), ("\"x\"".to_owned(), 200)]
+    {
         assert_eq!(raw.card().header("If-None-Match", held).send().await.unwrap().status(), status);
     }
-    assert_eq!(raw.request(Method::GET, "/.well-known/agent.json").send().await.unwrap().status(), 200);
+    assert_eq!(
+        raw.request(Method::GET, "/.well-known/agent.json").send().await.unwrap().status(),
+        200
+    );
 }
 
 #[tokio::test]
@@ -79,5 +92,8 @@ async fn a_router_can_be_mounted_in_an_application() {
     let client = A2AClient::connect(&url).await.unwrap();
     assert_eq!(client.card().supported_interfaces[0].url, format!("{url}/a2a"));
     assert_eq!(chunks(&mut client.stream("stream 3").await.unwrap()).await.unwrap(), counted(3));
-    assert_eq!(Raw::new(url).card().header("Host", "rebound.example").send().await.unwrap().status(), 403);
+    assert_eq!(
+        Raw::new(url).card().header("Host", "rebound.example").send().await.unwrap().status(),
+        403
+    );
 }

@@ -10,9 +10,6 @@ use serde::de::DeserializeOwned;
 use super::network::{connection_error, status_error};
 use super::{Call, Events, invalid_response, sse};
 
-/// The envelope and the task around a part's data add up to this many levels.
-const WRAPPING_DEPTH: usize = 16;
-
 pub(super) async fn unary<T: DeserializeOwned>(call: &Call) -> Result<Option<T>, A2AError> {
     read_whole(call, post(call, "application/json").await?).await
 }
@@ -25,10 +22,10 @@ pub(super) async fn stream(call: &Call) -> Result<Events, A2AError> {
         return Ok(futures::stream::iter([Ok(only)]).boxed());
     }
     let (settings, url) = (&call.peer.network.settings, call.peer.url.clone());
-    let max_depth = settings.json_depth.saturating_add(WRAPPING_DEPTH);
+    let bounds = settings.json_bounds();
     let bytes = response.bytes_stream().map_err(move |cause| connection_error(&url, cause));
     let event = move |data: String| {
-        json::check_depth(&data, max_depth)?;
+        json::check_bounds(&data, bounds)?;
         jsonrpc::read_reply(&data).map_err(unreadable)??.ok_or_else(no_event)
     };
     Ok(sse::data(bytes, settings.reply_bytes).map(move |data| event(data?)).boxed())
@@ -57,8 +54,7 @@ async fn read_whole<T: DeserializeOwned>(
 ) -> Result<Option<T>, A2AError> {
     let (network, status) = (&call.peer.network, response.status());
     let body = network.read_body(response, network.settings.reply_bytes).await?;
-    let text =
-        json::checked_text(&body, network.settings.json_depth.saturating_add(WRAPPING_DEPTH));
+    let text = json::checked_text(&body, network.settings.json_bounds());
     let by_status = || status_error(&call.peer.url, status, &body);
     match text.map(jsonrpc::read_reply) {
         // Agents give a refusal of credentials all sorts of codes, but one status.

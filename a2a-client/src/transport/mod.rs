@@ -110,9 +110,7 @@ impl Call {
 
     /// How long the answer may take to begin. A send takes as long as the agent's work.
     fn patience(&self) -> Option<std::time::Duration> {
-        let is_send =
-            matches!(*self.request, Request::SendMessage(_) | Request::SendStreamingMessage(_));
-        (!is_send).then_some(self.peer.network.settings.timeout)
+        self.request.as_send().is_none().then_some(self.peer.network.settings.timeout)
     }
 }
 

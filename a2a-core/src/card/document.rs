@@ -35,7 +35,8 @@ impl CardDocument {
                 format!("the agent card cannot be read: {problem}"),
             )
         };
-        let raw = json::checked_text(bytes, json::MAX_DEPTH).map_err(|error| invalid(&error))?;
+        let raw =
+            json::checked_text(bytes, json::Bounds::default()).map_err(|error| invalid(&error))?;
         let value: Value = json::read(raw).map_err(|error| invalid(&error))?;
         let (card, oddities) = reader::read(&value).map_err(|problem| invalid(&problem))?;
         Ok(Self { card, raw: raw.to_owned(), oddities })

@@ -50,7 +50,9 @@ fn card(root: &Field<'_>) -> Result<AgentCard, &'static str> {
 
 /// The 1.0 list first, then whatever the 0.3 fields add to it.
 fn interfaces(root: &Field<'_>) -> Vec<AgentInterface> {
-    let card_version = root.get("protocol_version").optional_text();
+    // Each interface gets a copy of it, so a long one could take any amount of memory.
+    let card_version =
+        root.get("protocol_version").optional_text().map(|version| format!("{version:.32}"));
     let listed = |entry: Field<'_>, default_version: Version| {
         let entry = entry.object()?;
         let binding = entry.get("protocol_binding").or(entry.get("transport")).required();

@@ -205,6 +205,14 @@ impl SendMessageResponse {
         if let Self::Task(task) = self { Some(task) } else { None }
     }
 
+    /// The conversation that the answer belongs to.
+    pub fn context_id(&self) -> Option<&Id> {
+        match self {
+            Self::Task(task) => Some(&task.context_id).filter(|id| !id.is_empty()),
+            Self::Message(message) => message.context_id.as_ref(),
+        }
+    }
+
     /// The message, if the answer is one.
     pub fn message(&self) -> Option<&Message> {
         if let Self::Message(message) = self { Some(message) } else { None }

@@ -39,6 +39,11 @@ impl TaskState {
         matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
     }
 
+    /// Whether the task has ended without its result: failed, rejected or cancelled.
+    pub fn is_failure(self) -> bool {
+        self.is_terminal() && self != Self::Completed
+    }
+
     /// Whether the task waits for input or credentials.
     pub fn is_waiting(self) -> bool {
         matches!(self, Self::InputRequired | Self::AuthRequired)

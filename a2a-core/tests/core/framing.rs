@@ -1,10 +1,11 @@
+use a2akit_core::json::Bounds;
 use a2akit_core::jsonrpc::{self, Call};
 use a2akit_core::protocol::Version;
 use a2akit_core::{A2AError, ErrorKind, Id, Operation, json};
 use serde_json::Value;
 
 fn operation(body: &[u8]) -> Result<Operation, A2AError> {
-    Call::read(json::checked_text(body, json::MAX_DEPTH)?)?.method(Operation::from_name)
+    Call::read(json::checked_text(body, Bounds::default())?)?.method(Operation::from_name)
 }
 
 #[test]
@@ -37,10 +38,24 @@ fn a_body_saved_on_windows_is_read() {
 #[test]
 fn nesting_is_limited_and_brackets_in_strings_do_not_count() {
     let nested = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
-    assert!(json::read::<Value>(json::checked_text(nested(128).as_bytes(), 128).unwrap()).is_ok());
-    let error = json::checked_text(nested(129).as_bytes(), 128).unwrap_err();
+    assert!(
+        json::read::<Value>(json::checked_text(nested(128).as_bytes(), Bounds::default()).unwrap())
+            .is_ok()
+    );
+    let error = json::checked_text(nested(129).as_bytes(), Bounds::default()).unwrap_err();
     assert_eq!(error.to_string(), "the JSON nests deeper than the limit of 128 levels");
-    assert!(json::check_depth(r#"["\"[[[[", "\\", "[[[["]"#, 1).is_ok());
+    assert!(
+        json::check_bounds(r#"["\"[[[[", "\\", "[[[["]"#, Bounds { depth: 1, memory: 1000 })
+            .is_ok()
+    );
+}
+
+#[test]
+fn small_json_that_would_take_much_memory_is_refused() {
+    let objects = |count| format!("[{}0]", r#"{"":0},"#.repeat(count));
+    assert!(json::check_bounds(&objects(400_000), Bounds::default()).is_ok());
+    let error = json::check_bounds(&objects(500_000), Bounds::default()).unwrap_err();
+    assert!(error.message().contains("268435456 bytes of memory"), "{error}");
 }
 
 #[test]

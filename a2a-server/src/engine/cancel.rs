@@ -3,7 +3,7 @@ use std::sync::Arc;
 use a2akit_core::{A2AError, CancelTaskRequest, ErrorKind, Role, Task, TaskState};
 
 use super::feed::has_ended;
-use super::turn::guarded;
+use super::turn::{Stopped, guarded};
 use super::writer::Author;
 use super::{Engine, LiveTask, detached};
 use crate::context::{Origin, TurnRequest};
@@ -43,7 +43,7 @@ async fn cancel(
 
     let mut writer = live.writer().await;
     if let Some(turn) = &mut writer.state.turn {
-        turn.stop(A2AError::new(ErrorKind::Internal, "the task was cancelled"));
+        turn.stop(Stopped("The task was cancelled."));
     }
     let stored = match writer.task_state().filter(|state| state.is_terminal()) {
         Some(TaskState::Canceled) => Ok(()),

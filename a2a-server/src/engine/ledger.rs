@@ -57,14 +57,19 @@ impl Ledger {
                 let old =
                     self.artifact_sizes.get(&artifact.artifact_id).copied().unwrap_or_default();
                 let new = match update.append {
-                    true => old + artifact.parts.size() + artifact.metadata.size(),
+                    true => {
+                        let names = artifact.name.size()
+                            + artifact.description.size()
+                            + artifact.extensions.size();
+                        old + artifact.parts.size() + artifact.metadata.size() + names
+                    }
                     false => artifact.size(),
                 };
                 posting.size = self.size - old + new;
                 posting.artifact = Some((artifact.artifact_id.clone(), new));
             }
         }
-        if posting.size.bytes > max_bytes.max(self.size.bytes) {
+        if posting.size.memory() > max_bytes.max(self.size.memory()) {
             return Err(too_large("the task", "task_bytes", max_bytes));
         }
         Ok(posting)

@@ -58,30 +58,33 @@ impl Shard {
     }
 }
 
-/// The first send's hold on its key. If it is dropped unresolved, nothing ran and the key is free.
+/// The first send's hold on its key, for the length of its turn. The key's time runs from the
+/// claim's drop. If the send was never answered, nothing ran and the key is free at once.
 pub(super) struct Claim {
     engine: Arc<Engine>,
-    key: Option<StorageKey>,
+    key: StorageKey,
+    is_resolved: bool,
 }
 
 impl Claim {
-    pub(super) fn resolve(mut self, outcome: Outcome) {
-        let Some(key) = self.key.take() else { return };
-        let mut shard = self.engine.retry_keys.shards.of(&key);
-        if let Some(first) = shard.sends.get_mut(&key)
-            && let Either::Left(repeats) =
-                std::mem::replace(&mut first.progress, Either::Right(outcome.clone()))
+    pub(super) fn resolve(&mut self, outcome: Outcome) {
+        self.is_resolved = true;
+        if let Some(first) = self.engine.retry_keys.shards.of(&self.key).sends.get_mut(&self.key)
+            && let Either::Left(repeats) = &mut first.progress
         {
-            repeats.into_iter().for_each(|repeat| _ = repeat.send(outcome.clone()));
+            repeats.drain(..).for_each(|repeat| _ = repeat.send(outcome.clone()));
+            first.progress = Either::Right(outcome);
         }
-        shard.answered.push_back((Instant::now(), key));
     }
 }
 
 impl Drop for Claim {
     fn drop(&mut self) {
-        if let Some(key) = &self.key {
-            self.engine.retry_keys.shards.of(key).sends.remove(key);
+        let mut shard = self.engine.retry_keys.shards.of(&self.key);
+        if self.is_resolved {
+            shard.answered.push_back((Instant::now(), self.key.clone()));
+        } else {
+            shard.sends.remove(&self.key);
         }
     }
 }
@@ -118,7 +121,11 @@ impl Engine {
             Entry::Occupied(first) => first.into_mut(),
             Entry::Vacant(room) => {
                 room.insert(FirstSend { body_hash, progress: Either::Left(Vec::new()) });
-                return Ok(Some(Either::Left(Claim { engine: self.clone(), key: Some(key) })));
+                return Ok(Some(Either::Left(Claim {
+                    engine: self.clone(),
+                    key,
+                    is_resolved: false,
+                })));
             }
         };
         if first.body_hash != body_hash {

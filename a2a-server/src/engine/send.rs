@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use a2akit_core::{A2AError, ErrorKind, Id, Message, SendMessageRequest, TaskState};
+use a2akit_core::{A2AError, ErrorKind, Id, Message, Role, SendMessageRequest, TaskState};
 use futures::future::Either;
 use futures::{FutureExt, TryStreamExt};
 use tokio::sync::oneshot;
@@ -14,7 +14,7 @@ use super::query::trimmed;
 use super::retry_keys::{Answer, Claim, Repeat};
 use super::turn::{self, Admitted};
 use super::writer::{Wait, Waiter};
-use super::{Engine, detached};
+use super::{Engine, LiveTask, detached};
 use crate::context::{Origin, TurnRequest};
 use crate::storage::StorageKey;
 
@@ -27,6 +27,7 @@ impl Engine {
         wait: Wait,
     ) -> Result<impl Future<Output = Result<Opening, A2AError>> + Send + use<>, A2AError> {
         let history_length = request.configuration.history_length;
+        let queued_on = self.busy_task(&origin, &request.message).filter(|_| wait == Wait::ForTask);
         let answer = match self.claim_retry_key(&origin, &request)? {
             Some(Either::Right(repeat)) => Either::Right(
                 self.clone().join(origin.caller.owner().clone(), repeat, wait).boxed(),
@@ -37,12 +38,22 @@ impl Engine {
             None => Either::Left(self.admit(origin, request, wait, None).await?),
         };
         Ok(async move {
-            let mut opening = answer.await?;
+            let mut opening = match queued_on {
+                Some(live) => Box::pin(or_as_it_stands(answer, live)).await?,
+                None => answer.await?,
+            };
             if let SharedEvent::Task(task) = &mut opening.first {
                 *task = trimmed(task, history_length, true);
             }
             Ok(opening)
         })
+    }
+
+    /// The task that a message is for, if it has a turn that the message must wait for.
+    fn busy_task(self: &Arc<Self>, origin: &Origin, message: &Message) -> Option<Arc<LiveTask>> {
+        let live =
+            self.live_task(StorageKey::new(origin.caller.owner(), message.task_id.as_ref()?));
+        Some(live).filter(|live| live.turns.load(Relaxed) > 0)
     }
 
     async fn admit(
@@ -56,7 +67,8 @@ impl Engine {
         self.tasks.make_room().await?;
         let owner = origin.caller.owner();
         let (task_id, context_id) = self.ids_for(owner, &message).await?;
-        message.context_id = Some(context_id.clone());
+        // Whatever a caller calls itself, its words must not pass for the agent's in the history.
+        (message.role, message.context_id) = (Role::User, Some(context_id.clone()));
 
         let live = self.live_task(StorageKey::new(owner, &task_id));
         let limit = self.limits.queued_turns;
@@ -142,5 +154,19 @@ impl Engine {
                 )
             })?;
         Ok(Opening { first: SharedEvent::Message(message), rest: None })
+    }
+}
+
+/// A non-blocking send does not wait out an earlier turn. Its message stays queued.
+async fn or_as_it_stands(
+    answer: impl Future<Output = Result<Opening, A2AError>>,
+    live: Arc<LiveTask>,
+) -> Result<Opening, A2AError> {
+    match tokio::time::timeout(turn::PATIENCE, answer).await {
+        Ok(answer) => answer,
+        Err(_) => Ok(Opening {
+            first: SharedEvent::Task(live.engine.stored(&live.key).await?.task),
+            rest: None,
+        }),
     }
 }

@@ -5,7 +5,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
-use a2akit_core::{A2AError, ErrorKind, Id, TaskState, TaskStatus};
+use a2akit_core::{A2AError, ErrorKind, Id, Task, TaskState, TaskStatus};
 use anyhow::anyhow;
 use futures::FutureExt;
 use tokio::sync::oneshot;
@@ -19,20 +19,30 @@ use super::writer::{Author, Wait, Waiter, Writer};
 use crate::context::TurnRequest;
 use crate::{RequestContext, SessionEventProcessor};
 
-/// How long a non-blocking send waits for a silent executor, before it gets a submitted task.
-const PATIENCE: Duration = Duration::from_millis(250);
+/// How long a non-blocking send waits for a silent executor or an earlier turn.
+pub(super) const PATIENCE: Duration = Duration::from_millis(250);
 
 /// The turn that is running.
 pub(super) struct Turn {
     pub(super) number: u64,
     pub(super) context: RequestContext,
     pub(super) has_sent: bool,
-    stop: Option<oneshot::Sender<A2AError>>,
+    stop: Option<oneshot::Sender<Stopped>>,
+}
+
+/// Why the engine dropped a run, in words for the caller.
+#[derive(Debug)]
+pub(super) struct Stopped(pub(super) &'static str);
+
+impl std::fmt::Display for Stopped {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str(self.0)
+    }
 }
 
 impl Turn {
     /// Signals the token and drops the run. The turn then ends with `reason` as its error.
-    pub(super) fn stop(&mut self, reason: A2AError) {
+    pub(super) fn stop(&mut self, reason: Stopped) {
         self.context.cancellation_token().cancel();
         self.stop.take().map(|stop| stop.send(reason));
     }
@@ -68,10 +78,12 @@ pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
         // The executor comes first, so that it sees its token before it is dropped.
         biased;
         outcome = guarded(|| live.engine.executor.execute(context, events)) => outcome,
-        Ok(reason) = stopped => Err(reason.into()),
+        Ok(reason) = stopped => Err(anyhow!(reason)),
         never = give_an_id => never,
     };
-    live.writer().await.end_turn(outcome).await;
+    let mut writer = live.writer().await;
+    writer.end_turn(outcome).await;
+    writer.state.retry_key = None;
 }
 
 async fn submit_when_silent(live: &Arc<LiveTask>) {
@@ -108,7 +120,7 @@ impl Writer<'_> {
     async fn begin_turn(
         &mut self,
         admitted: Box<Admitted>,
-        stop: oneshot::Sender<A2AError>,
+        stop: oneshot::Sender<Stopped>,
     ) -> Option<(RequestContext, Author)> {
         let Admitted { request, waiter, retry_key } = *admitted;
         let earlier = match self.record_request(&request).await {
@@ -136,20 +148,17 @@ impl Writer<'_> {
     async fn record_request(
         &mut self,
         request: &TurnRequest,
-    ) -> Result<Option<Arc<a2akit_core::Task>>, A2AError> {
+    ) -> Result<Option<Arc<Task>>, A2AError> {
         let engine = &self.live.engine;
         engine.turns.refuse_if_stopping()?;
-        let mut earlier = None;
         if request.message.task_id.is_some() {
             // Boxed, so that a first turn does not carry the room for it.
-            earlier = Some(Box::pin(self.resume(request)).await?);
-        } else {
-            engine.messages.save(&request.context, request.message.clone()).await?;
+            return Box::pin(self.resume(request)).await.map(Some);
         }
-        Ok(earlier)
+        engine.messages.save(&request.context, request.message.clone()).await.map(|()| None)
     }
 
-    async fn resume(&mut self, request: &TurnRequest) -> Result<Arc<a2akit_core::Task>, A2AError> {
+    async fn resume(&mut self, request: &TurnRequest) -> Result<Arc<Task>, A2AError> {
         let earlier = self.load().await?;
         let state = if self.state.is_cancelling { TaskState::Canceled } else { earlier.state() };
         if state.is_terminal() {
@@ -208,6 +217,10 @@ impl Writer<'_> {
 
 /// What the caller may know of a failure. Anything else goes to the log, under a reference.
 fn public_error(cause: &anyhow::Error, task: &Id) -> A2AError {
+    if let Some(Stopped(reason)) = cause.downcast_ref() {
+        // Not `Unavailable`: part of the work is done, so a client must not send it again.
+        return A2AError::new(ErrorKind::Internal, *reason);
+    }
     let is_public = |error: &&A2AError| {
         let is_general = error.kind().code() == ErrorKind::Internal.code();
         !error.is_remote() && (!is_general || error.kind() == ErrorKind::Unavailable)

@@ -10,6 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use super::Engine;
 use super::log::Item;
+use super::turn::Stopped;
 
 /// How long stopped turns get to store their failure. Only one that blocks its thread needs it all.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
@@ -99,12 +100,10 @@ impl Engine {
     pub(crate) async fn drain(&self) {
         self.turns.is_stopping.store(true, SeqCst);
         if timeout(self.limits.shutdown_grace, self.turns.until_none_run()).await.is_err() {
-            let reason = A2AError::new(
-                ErrorKind::Unavailable,
-                "The server shut down before the work was done.",
-            );
             for live in self.live_tasks() {
-                live.writer().await.state.turn.as_mut().map(|turn| turn.stop(reason.clone()));
+                if let Some(turn) = &mut live.writer().await.state.turn {
+                    turn.stop(Stopped("The server shut down before the work was done."));
+                }
             }
             _ = timeout(STOP_TIMEOUT, self.turns.until_none_run()).await;
         }

@@ -174,7 +174,7 @@ impl Writer<'_> {
         task.history.extend([asked].into_iter().chain(said.clone()));
 
         let ledger = Ledger::new(request.context.clone(), &task, 1);
-        if ledger.size().bytes > engine.limits.task_bytes {
+        if ledger.size().memory() > engine.limits.task_bytes {
             return Err(too_large("the task", "task_bytes", engine.limits.task_bytes));
         }
         if let Some(message) = said {
@@ -271,7 +271,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn resolve_retry_key(&mut self, answer: Result<Answer, A2AError>) {
-        if let Some(claim) = self.state.retry_key.take() {
+        if let Some(claim) = &mut self.state.retry_key {
             claim.resolve(answer);
         }
     }

@@ -33,7 +33,7 @@ pub(super) async fn handle(
         }
     };
     let limits = &routes.service.engine.limits;
-    let (id, request) = decode(&bytes, version, limits.json_depth);
+    let (id, request) = decode(&bytes, version, limits.json_bounds());
     drop(bytes);
 
     let reply = async { routes.service.call(origin, request?).await };
@@ -70,9 +70,9 @@ async fn receive(
 fn decode(
     bytes: &[u8],
     version: Result<(), A2AError>,
-    max_depth: usize,
+    bounds: json::Bounds,
 ) -> (String, Result<Request, A2AError>) {
-    match json::checked_text(bytes, max_depth).and_then(Call::read) {
+    match json::checked_text(bytes, bounds).and_then(Call::read) {
         Ok(call) => {
             let operation = version.and_then(|()| call.method(Operation::from_name));
             (

@@ -15,6 +15,7 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
+use tokio_util::sync::CancellationToken;
 
 use crate::Limits;
 use crate::engine::Engine;
@@ -77,6 +78,7 @@ pub(crate) async fn serve(
         }
     }
     drop(listener);
+    acceptor.stopping.cancel();
     let closed = tokio::spawn(graceful.shutdown());
     engine.drain().await;
     _ = timeout(FLUSH_TIMEOUT, closed).await;
@@ -86,6 +88,7 @@ pub(crate) async fn serve(
 struct Acceptor {
     http: Builder<TokioExecutor>,
     router: Router,
+    stopping: CancellationToken,
     header_timeout: Duration,
     write_timeout: Duration,
 }
@@ -98,12 +101,19 @@ impl Acceptor {
         // A stalled stream is cut off first, so that a reader which comes back sees the error.
         let write_timeout =
             limits.stall_timeout.saturating_mul(2).min(Duration::from_secs(u32::MAX.into()));
-        Self { http, router, header_timeout: limits.header_timeout, write_timeout }
+        Self {
+            http,
+            router,
+            stopping: CancellationToken::new(),
+            header_timeout: limits.header_timeout,
+            write_timeout,
+        }
     }
 
     async fn serve(self: Arc<Self>, socket: TcpStream, shutdown: Watcher) {
         _ = socket.set_nodelay(true);
-        if timeout(self.header_timeout, protocol_is_known(&socket)).await.is_err() {
+        let greeting = timeout(self.header_timeout, protocol_is_known(&socket));
+        if self.stopping.run_until_cancelled(greeting).await.is_none_or(|waited| waited.is_err()) {
             return;
         }
         let mut socket = TimeoutWriter::new(socket);

@@ -45,14 +45,14 @@ async fn a_task_that_outgrows_its_limit_fails_and_keeps_its_output() {
     let agent = limited(Limits { task_bytes: 10_000, request_bytes: 3000, ..Limits::default() });
     let chunks =
         |count: usize, size: usize| format!("{} done", vec!["x".repeat(size); count].join(" "));
-    assert_eq!(run(&agent, chunks(4, 1000)).await.state(), Completed);
+    assert_eq!(run(&agent, chunks(3, 1000)).await.state(), Completed);
 
     let task = run(&agent, chunks(6, 1000)).await;
     assert_eq!(
         (task.state(), &*task.text()),
         (Failed, "the task is over the limit of 10000 bytes (task_bytes)")
     );
-    assert_eq!(task.artifacts[0].parts.len(), 3);
+    assert_eq!(task.artifacts[0].parts.len(), 2);
 
     let error = agent.send_message(chunks(1, 3000)).await.unwrap_err();
     assert_eq!(

@@ -100,3 +100,15 @@ async fn a_send_that_was_refused_leaves_its_key_free() {
     seconds(2).await;
     assert_eq!(keyed(&agent, "k").send_message(message).await.unwrap().text(), "said");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_key_is_kept_for_as_long_as_its_turn_runs() {
+    let (agent, message) =
+        (keyed(&LocalAgent::new(obedient()), "k"), Message::user("work 3600 done"));
+    let late = async {
+        seconds(3000).await;
+        run(&agent, message.clone()).await
+    };
+    let (first, repeat) = tokio::join!(run(&agent, message.clone()), late);
+    assert_eq!(first, repeat);
+}

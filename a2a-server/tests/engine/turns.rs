@@ -82,10 +82,25 @@ async fn shutdown_lets_turns_finish_for_ten_seconds_and_fails_the_rest() {
         "[input-required] Unavailable!",
         "[submitted] working completed",
         "[submitted] working failed",
-        "Unavailable!",
+        "Internal!",
     ];
     assert_eq!(join_all(streams.into_iter().map(told)).await, expected);
     assert!(agent.get_task(stuck.id).await.unwrap().text().contains("server shut down"));
     assert_eq!(agent.get_task(waiting.id).await.unwrap().state(), InputRequired);
     assert_eq!(agent.send_message("say").await.unwrap_err().kind(), ErrorKind::Unavailable);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_non_blocking_send_does_not_wait_out_an_earlier_turn() {
+    let agent = LocalAgent::new(obedient());
+    let task = start(&agent, "work 60 ask").await;
+    assert_eq!(start(&agent, to(&task, "a done")).await, task);
+    seconds(61).await;
+    assert_eq!(agent.get_task(&task.id).await.unwrap().text(), "a");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_cannot_speak_as_the_agent() {
+    let task = run(&LocalAgent::new(obedient()), Message::agent("done")).await;
+    assert_eq!(task.history[0].role, Role::User);
 }

@@ -23,12 +23,21 @@ pub(super) struct Shard {
 
 #[derive(Default)]
 struct Record {
-    /// Shared with readers. It is copied only if an event comes while one of them holds it.
     task: Arc<Task>,
+    /// Chunks that came while a reader held the task, and so would have had to copy it.
+    unapplied: Vec<Event>,
     reducer: Reducer,
     version: u64,
     place: Place,
     bytes: usize,
+}
+
+impl Record {
+    fn catch_up(&mut self) {
+        for event in std::mem::take(&mut self.unapplied) {
+            self.reducer.apply(Arc::make_mut(&mut self.task), event);
+        }
+    }
 }
 
 /// A task's move in the indexes, which happens whenever its status is set.
@@ -73,7 +82,12 @@ impl InMemoryStorage {
         };
         let from = (record.version > 0).then(|| (record.place, record.task.state()));
         let sets_status = event.status().is_some();
-        record.reducer.apply(Arc::make_mut(&mut record.task), event);
+        if matches!(event, Event::ArtifactUpdate(_)) && Arc::strong_count(&record.task) > 1 {
+            record.unapplied.push(event);
+        } else {
+            record.catch_up();
+            record.reducer.apply(Arc::make_mut(&mut record.task), event);
+        }
         record.version += 1;
         let bytes = size.memory() + RECORD_BYTES;
         self.resize(std::mem::replace(&mut record.bytes, bytes), bytes);
@@ -107,11 +121,10 @@ impl InMemoryStorage {
     }
 
     pub(super) fn find(&self, key: &StorageKey) -> Option<StoredTask> {
-        let shard = self.tasks.of(key);
-        shard
-            .records
-            .get(key)
-            .map(|record| StoredTask { task: record.task.clone(), version: record.version })
+        let mut shard = self.tasks.of(key);
+        let record = shard.records.get_mut(key)?;
+        record.catch_up();
+        Some(StoredTask { task: record.task.clone(), version: record.version })
     }
 
     pub(super) fn page(&self, query: &TaskQuery) -> Result<TaskPage, A2AError> {
