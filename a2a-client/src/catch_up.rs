@@ -103,7 +103,7 @@ fn strip_prefix(parts: &mut Vec<Part>, seen: &[Part]) -> bool {
     if let Some(a2akit_core::PartContent::Text(text)) =
         parts.first_mut().map(|part| &mut part.content)
     {
-        text.drain(..offset);
+        *text = text[offset..].into();
     }
     true
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use crate::lenient::Text;
+use crate::lenient::Chars;
 use crate::{A2AError, ErrorKind, json};
 
 const ERROR_INFO: &str = "type.googleapis.com/google.rpc.ErrorInfo";
@@ -62,7 +62,7 @@ impl<'a> Call<'a> {
         if self.jsonrpc.is_none_or(|version| version.get() != "\"2.0\"") {
             return Err(invalid_request("jsonrpc must be \"2.0\""));
         }
-        let name = self.method.and_then(|method| json::read::<Text<'_>>(method.get()).ok());
+        let name = self.method.and_then(|method| json::read::<Chars<'_>>(method.get()).ok());
         let name = name.ok_or_else(|| invalid_request("method must be a string"))?;
         find(&name).ok_or_else(|| {
             A2AError::new(

@@ -26,7 +26,7 @@ macro_rules! read_struct {
 
                     fn visit_map<A: serde::de::MapAccess<'de>>(self, mut map: A) -> Result<$name, A::Error> {
                         let mut read = $name { $($field: Default::default()),* };
-                        while let Some(key) = map.next_key::<$crate::lenient::Text<'de>>()? {
+                        while let Some(key) = map.next_key::<$crate::lenient::Chars<'de>>()? {
                             $(if $crate::lenient::is_spelling_of(&key, stringify!($field)) {
                                 if let Some(value) = map.next_value()? {
                                     read.$field = read_struct!(@convert value $($reader)?);
@@ -62,7 +62,7 @@ macro_rules! read_one_of {
                     fn visit_map<A: serde::de::MapAccess<'de>>(self, mut map: A) -> Result<$name, A::Error> {
                         let wrong = || serde::de::Error::custom(concat!("needs exactly one of ", $expected));
                         let mut chosen = None;
-                        while let Some(key) = map.next_key::<$crate::lenient::Text<'de>>()? {
+                        while let Some(key) = map.next_key::<$crate::lenient::Chars<'de>>()? {
                             $(if $crate::lenient::is_spelling_of(&key, stringify!($key)) {
                                 if let Some(value) = map.next_value()? {
                                     if chosen.replace($name::$variant(value)).is_some() {
@@ -117,7 +117,7 @@ macro_rules! proto_enum {
 /// A string, borrowed from the input where it has no escapes.
 #[derive(serde::Deserialize)]
 #[serde(transparent)]
-pub(crate) struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+pub(crate) struct Chars<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// Whether the key is the snake_case `field`, or its camelCase form.
 #[inline]
@@ -138,7 +138,7 @@ pub(crate) fn is_spelling_of(key: &str, field: &str) -> bool {
     key.next().is_none()
 }
 
-impl Deref for Text<'_> {
+impl Deref for Chars<'_> {
     type Target = str;
 
     fn deref(&self) -> &str {

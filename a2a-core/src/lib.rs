@@ -20,7 +20,6 @@ mod lenient;
 
 mod card;
 mod error;
-mod id;
 pub mod json;
 pub mod jsonrpc;
 mod model;
@@ -28,16 +27,17 @@ mod operation;
 pub mod protocol;
 mod reducer;
 mod size;
+mod strings;
 mod terminal;
 mod timestamp;
 mod validate;
 
 pub use card::*;
 pub use error::{A2AError, ErrorKind};
-pub use id::Id;
 pub use model::*;
 pub use operation::{Operation, Request};
 pub use reducer::Reducer;
 pub use size::{Measure, Size};
+pub use strings::{Id, Text};
 pub use terminal::printable;
 pub use timestamp::Timestamp;

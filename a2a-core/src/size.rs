@@ -70,6 +70,12 @@ pub trait Measure {
 
 impl Measure for String {
     fn size(&self) -> Size {
+        self.as_str().size()
+    }
+}
+
+impl Measure for str {
+    fn size(&self) -> Size {
         // Sums of 32 bytes cannot overflow a byte, which lets the compiler vectorise the loop.
         let escapes = self.as_bytes().chunks(32).map(|chunk| {
             let extra = |&byte: &u8| match byte {
@@ -126,7 +132,8 @@ impl Measure for Metadata {
 impl Measure for Part {
     fn size(&self) -> Size {
         let content = match &self.content {
-            PartContent::Text(text) | PartContent::Url(text) => text.size(),
+            PartContent::Text(text) => text.size(),
+            PartContent::Url(url) => url.size(),
             PartContent::Raw(bytes) => Size::new(bytes.len(), 0),
             PartContent::Data(value) => value.size(),
         };

@@ -6,7 +6,7 @@ use jiff::fmt::temporal::DateTimePrinter;
 use jiff::tz::Offset;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::lenient::Text;
+use crate::lenient::Chars;
 use crate::{A2AError, ErrorKind};
 
 /// An instant, to the millisecond.
@@ -79,6 +79,6 @@ impl Serialize for Timestamp {
 
 impl<'de> Deserialize<'de> for Timestamp {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Text::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+        Chars::deserialize(deserializer)?.parse().map_err(de::Error::custom)
     }
 }

@@ -21,7 +21,7 @@ pub async fn say(chat: &mut Conversation, text: &str) -> Result<()> {
         }
     }
     match events.task() {
-        Some(task) if task.state().is_terminal() && task.state() != TaskState::Completed => {
+        Some(task) if task.state().is_failure() => {
             bail!("the task ended as {}", task.state())
         }
         _ => Ok(()),
@@ -30,7 +30,8 @@ pub async fn say(chat: &mut Conversation, text: &str) -> Result<()> {
 
 fn print_parts(label: &str, parts: &[Part]) -> Result<()> {
     parts.iter().try_for_each(|part| match &part.content {
-        PartContent::Text(text) | PartContent::Url(text) => print(label, text),
+        PartContent::Text(text) => print(label, text),
+        PartContent::Url(url) => print(label, url),
         PartContent::Data(data) => print(label, &data.to_string()),
         PartContent::Raw(bytes) => print(label, &format!("({} bytes)", bytes.len())),
     })

@@ -2,7 +2,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{A2AError, ErrorKind, Metadata};
+use crate::{A2AError, ErrorKind, Metadata, Text};
 
 /// One piece of a message or an artifact: text, a file, or data.
 ///
@@ -28,7 +28,7 @@ pub struct Part {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum PartContent {
     /// Text.
-    Text(String),
+    Text(Text),
     /// A file's bytes. Only the wire has base64.
     Raw(Bytes),
     /// Where a file can be fetched.
@@ -39,7 +39,7 @@ pub enum PartContent {
 
 impl Part {
     /// A text part.
-    pub fn text(text: impl Into<String>) -> Self {
+    pub fn text(text: impl Into<Text>) -> Self {
         PartContent::Text(text.into()).into()
     }
 
@@ -137,6 +137,12 @@ impl IntoParts for String {
 }
 
 impl IntoParts for &String {
+    fn into_parts(self) -> Vec<Part> {
+        vec![Part::text(self)]
+    }
+}
+
+impl IntoParts for std::borrow::Cow<'_, str> {
     fn into_parts(self) -> Vec<Part> {
         vec![Part::text(self)]
     }

@@ -10,7 +10,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
-use crate::lenient::{NonEmpty, Text};
+use crate::lenient::{Chars, NonEmpty};
 use crate::{Part, PartContent};
 
 /// A file's bytes as JSON has them. Either alphabet is read, with or without padding.
@@ -39,7 +39,7 @@ impl Serialize for Base64<&Bytes> {
 
 impl<'de> Deserialize<'de> for Base64<Bytes> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let text = Text::deserialize(deserializer)?;
+        let text = Chars::deserialize(deserializer)?;
         let url_safe = memchr::memchr2(b'-', b'_', text.as_bytes()).is_some();
         match base64_engine(url_safe).decode(&*text) {
             Ok(bytes) => Ok(Self(bytes.into())),
@@ -92,7 +92,7 @@ impl<'de> Visitor<'de> for PartFields {
         let mut contents = 0;
         // A null is the content only where the part has no other.
         let mut null_data = false;
-        while let Some(key) = map.next_key::<Text<'de>>()? {
+        while let Some(key) = map.next_key::<Chars<'de>>()? {
             let mut content = None;
             match &*key {
                 "text" => content = map.next_value::<Option<_>>()?.map(PartContent::Text),
