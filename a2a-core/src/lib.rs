@@ -26,6 +26,8 @@ mod model;
 mod operation;
 pub mod protocol;
 mod reducer;
+#[cfg(feature = "signing")]
+mod signing;
 mod size;
 mod strings;
 mod terminal;
@@ -37,6 +39,8 @@ pub use error::{A2AError, ErrorKind};
 pub use model::*;
 pub use operation::{Operation, Request};
 pub use reducer::Reducer;
+#[cfg(feature = "signing")]
+pub use signing::{CardSigner, KeySet, SignatureError};
 pub use size::{Measure, Size};
 pub use strings::{Id, Text};
 pub use terminal::printable;

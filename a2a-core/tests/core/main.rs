@@ -3,6 +3,8 @@
 mod cards;
 mod framing;
 mod reducer;
+#[cfg(feature = "signing")]
+mod signing;
 mod wire;
 
 use proptest::test_runner::{Config, RngSeed};
