@@ -1,9 +1,16 @@
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use a2akit_core::{A2AError, Secret, json};
+use a2akit_core::protocol::Version;
+use a2akit_core::{A2AError, KeySet, Secret, json};
 
+use crate::credentials::Scoped;
 use crate::route::Route;
-use crate::{A2AClient, AgentCardResolver, Network, UrlAgentCardResolver};
+use crate::{
+    A2AClient, AgentCardResolver, CredentialProvider, FixedCredentials, Network,
+    UrlAgentCardResolver,
+};
 
 /// The settings of an [`A2AClient`].
 ///
@@ -19,7 +26,12 @@ use crate::{A2AClient, AgentCardResolver, Network, UrlAgentCardResolver};
 #[derive(Clone, Debug)]
 #[must_use = "a builder does nothing until it connects"]
 pub struct ClientBuilder {
-    pub(crate) tokens: Vec<(String, Secret)>,
+    pub(crate) credentials: Vec<Scoped>,
+    pub(crate) extensions: Vec<String>,
+    pub(crate) binding: Option<String>,
+    pub(crate) version: Option<Version>,
+    pub(crate) card_keys: Option<Arc<KeySet>>,
+    pub(crate) ca_file: Option<PathBuf>,
     pub(crate) headers: Vec<(String, Secret)>,
     pub(crate) timeout: Duration,
     pub(crate) retries: usize,
@@ -33,7 +45,12 @@ pub struct ClientBuilder {
 impl Default for ClientBuilder {
     fn default() -> Self {
         Self {
-            tokens: Vec::new(),
+            credentials: Vec::new(),
+            extensions: Vec::new(),
+            binding: None,
+            version: None,
+            card_keys: None,
+            ca_file: None,
             headers: Vec::new(),
             timeout: Duration::from_secs(30),
             retries: 5,
@@ -56,10 +73,53 @@ impl ClientBuilder {
         }
     }
 
-    /// Sends a bearer token to one origin, such as `https://agents.example`. It goes nowhere else,
-    /// whatever a card or a redirect says.
-    pub fn bearer_token(mut self, origin: impl Into<String>, token: impl Into<Secret>) -> Self {
-        self.tokens.push((origin.into(), token.into()));
+    /// Sends credentials to the agents in `scope`, and to no other, whatever a card or a redirect
+    /// says. The first scope that fits is used.
+    ///
+    /// A scope is an origin, such as `https://agents.example`, or the start of addresses on the
+    /// broker, such as `com.example/billing`. The latter trusts whoever may register there.
+    pub fn credentials(
+        mut self,
+        scope: impl Into<String>,
+        provider: impl CredentialProvider,
+    ) -> Self {
+        self.credentials.push(Scoped(scope.into(), Arc::new(provider)));
+        self
+    }
+
+    /// Sends a fixed bearer token, as [`credentials`](Self::credentials) does.
+    pub fn bearer_token(self, scope: impl Into<String>, token: impl Into<Secret>) -> Self {
+        self.credentials(scope, FixedCredentials::bearer(token))
+    }
+
+    /// Uses only this binding, such as [`protocol::REST`](a2akit_core::protocol::REST). The default
+    /// is the card's first that this client speaks.
+    pub fn binding(mut self, binding: impl Into<String>) -> Self {
+        self.binding = Some(binding.into());
+        self
+    }
+
+    /// Uses only this version of A2A. The default is 1.0, or 0.3 with an agent that has nothing else.
+    pub fn version(mut self, version: Version) -> Self {
+        self.version = Some(version);
+        self
+    }
+
+    /// Asks for an extension in every call.
+    pub fn extension(mut self, uri: impl Into<String>) -> Self {
+        self.extensions.push(uri.into());
+        self
+    }
+
+    /// Uses only cards that one of these keys has signed.
+    pub fn verify_cards(mut self, keys: KeySet) -> Self {
+        self.card_keys = Some(Arc::new(keys));
+        self
+    }
+
+    /// Trusts the certificate authorities in this PEM file, beside the system's.
+    pub fn ca_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.ca_file = Some(path.into());
         self
     }
 

@@ -2,14 +2,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use a2akit_core::{
-    A2AError, AgentCard, CancelTaskRequest, ErrorKind, Event, GetTaskRequest, Id,
-    ListTaskPushNotificationConfigsRequest, ListTaskPushNotificationConfigsResponse,
-    ListTasksRequest, ListTasksResponse, Request, SendMessageRequest, SendMessageResponse,
-    SubscribeToTaskRequest, Task, TaskPushNotificationConfig, TaskPushNotificationConfigRequest,
-    TaskState,
+    A2AError, AgentCard, AgentInterface, CancelTaskRequest, CardDocument, ErrorKind, Event,
+    GetTaskRequest, Id, ListTaskPushNotificationConfigsRequest,
+    ListTaskPushNotificationConfigsResponse, ListTasksRequest, ListTasksResponse, Request,
+    Response, SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest, Task,
+    TaskPushNotificationConfig, TaskPushNotificationConfigRequest, TaskState,
 };
 use futures::TryStreamExt;
-use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::route::{Route, remote};
 use crate::transport::{Call, Peer};
@@ -43,6 +42,11 @@ impl A2AClient {
     /// The card of the agent that calls go to.
     pub fn card(&self) -> Arc<AgentCard> {
         self.route.peer().card.clone()
+    }
+
+    /// The interface that calls go to.
+    pub fn interface(&self) -> AgentInterface {
+        self.route.peer().interface.clone()
     }
 
     /// Begins a conversation, which keeps the ids from one message to the next.
@@ -159,18 +163,21 @@ impl A2AClient {
         config_id: impl Into<Id>,
     ) -> Result<(), A2AError> {
         let request = TaskPushNotificationConfigRequest::new(task_id, config_id);
-        let deleted = self
-            .route
-            .call(Request::DeleteTaskPushNotificationConfig(request), Call::optional::<IgnoredAny>);
-        deleted.await.map(drop)
+        self.call(Request::DeleteTaskPushNotificationConfig(request)).await
     }
 
     /// Gets the card that the agent shows to authenticated callers.
     pub async fn extended_card(&self) -> Result<AgentCard, A2AError> {
-        self.call(Request::GetExtendedAgentCard(Default::default())).await
+        let document: CardDocument =
+            self.call(Request::GetExtendedAgentCard(Default::default())).await?;
+        self.route.peer().network.verify(&document).map_err(remote)?;
+        Ok(document.into_card())
     }
 
-    async fn call<T: DeserializeOwned>(&self, request: Request) -> Result<T, A2AError> {
+    async fn call<T: TryFrom<Response, Error = A2AError>>(
+        &self,
+        request: Request,
+    ) -> Result<T, A2AError> {
         Ok(self.route.call(request, Call::unary).await?.0)
     }
 

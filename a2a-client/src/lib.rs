@@ -14,7 +14,10 @@ mod builder;
 mod catch_up;
 mod client;
 mod conversation;
+mod credentials;
 mod homes;
+#[cfg(feature = "webhook-receiver")]
+mod receiver;
 #[cfg(feature = "mqtt")]
 mod registry;
 mod resolver;
@@ -26,8 +29,12 @@ mod transport;
 pub use builder::ClientBuilder;
 pub use client::A2AClient;
 pub use conversation::Conversation;
+pub use credentials::{CredentialProvider, FixedCredentials};
+#[cfg(feature = "webhook-receiver")]
+pub use receiver::WebhookReceiver;
 #[cfg(feature = "mqtt")]
 pub use registry::RegistryAgentCardResolver;
+pub use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 pub use resolver::{AgentCardResolver, FoundAgent, UrlAgentCardResolver};
 pub use stream::EventStream;
 pub use transport::Network;

@@ -1,9 +1,10 @@
 //! Finding agents on an MQTT broker.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use a2akit_core::{A2AError, ErrorKind};
-use a2akit_mqtt_registry::{Directory, Query};
+use a2akit_mqtt_registry::{AgentEntry, Directory, Query};
 use async_trait::async_trait;
 
 use crate::{A2AClient, AgentCardResolver, ClientBuilder, FoundAgent, Network};
@@ -30,10 +31,15 @@ impl AgentCardResolver for RegistryAgentCardResolver {
             let problem = format!("no agent on the broker has {}", self.query);
             return Err(A2AError::new(ErrorKind::AgentNotFound, problem));
         }
-        Ok(entries
-            .iter()
-            .map(|it| FoundAgent { identity: it.address.to_string(), card: it.card().clone() })
-            .collect())
+        let found = |entry: &Arc<AgentEntry>| {
+            let identity = entry.address.to_string();
+            FoundAgent {
+                address: Some(identity.clone()),
+                identity,
+                document: entry.document.clone(),
+            }
+        };
+        Ok(entries.iter().map(found).collect())
     }
 }
 

@@ -1,20 +1,26 @@
 //! Finding an agent's card.
 
+use std::sync::Arc;
+
 use a2akit_core::protocol::{CARD_PATH, OLD_CARD_PATH};
 use a2akit_core::{A2AError, AgentCard, CardDocument, ErrorKind};
 use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 use url::Url;
 
 use crate::Network;
-use crate::transport::{parse_http_url, shown};
+use crate::transport::{FetchedCard, parse_http_url, shown};
 
 /// An agent that a resolver has found.
 #[derive(Clone, Debug)]
 pub struct FoundAgent {
     /// Stays the same when the agent moves: its address on the broker, or where its card is served.
     pub identity: String,
+    /// Its address on the broker, where the broker vouches for one. Credentials may depend on it.
+    pub address: Option<String>,
     /// Its card.
-    pub card: AgentCard,
+    pub document: CardDocument,
 }
 
 /// Finds the agents that a client may call.
@@ -25,12 +31,19 @@ pub struct FoundAgent {
 pub trait AgentCardResolver: Send + Sync + 'static {
     /// The agents, the best first.
     async fn resolve(&self, network: &Network) -> Result<Vec<FoundAgent>, A2AError>;
+
+    /// Called when an agent could not be reached, so that a cached card is not trusted further.
+    fn expire(&self) {}
 }
 
 #[async_trait]
 impl AgentCardResolver for AgentCard {
     async fn resolve(&self, _: &Network) -> Result<Vec<FoundAgent>, A2AError> {
-        Ok(vec![FoundAgent { identity: self.name.clone(), card: self.clone() }])
+        Ok(vec![FoundAgent {
+            identity: self.name.clone(),
+            address: None,
+            document: self.clone().into(),
+        }])
     }
 }
 
@@ -38,24 +51,35 @@ impl AgentCardResolver for AgentCard {
 ///
 /// A URL that ends in `.json` is the card's own. Under any other, the card is looked for at the
 /// well-known paths, then at those of the host's root, and last at the URL itself.
+///
+/// A resolver and its clones keep the card for as long as its `Cache-Control` allows, and then ask
+/// by its `ETag` whether it has changed.
 #[derive(Clone)]
 pub struct UrlAgentCardResolver {
     url: Url,
+    cache: Arc<Mutex<Option<FetchedCard>>>,
 }
 
 impl UrlAgentCardResolver {
     /// A resolver for the agent at this URL.
     pub fn new(url: impl AsRef<str>) -> Result<Self, A2AError> {
-        Ok(Self { url: parse_http_url(url.as_ref(), ErrorKind::InvalidConfig)? })
+        Ok(Self {
+            url: parse_http_url(url.as_ref(), ErrorKind::InvalidConfig)?,
+            cache: Arc::default(),
+        })
     }
 
     /// The card, with its raw JSON. `&Network::default()` will do where no credentials are needed.
     pub async fn fetch(&self, network: &Network) -> Result<CardDocument, A2AError> {
+        let held = self.cache.lock().clone();
+        if let Some(fresh) = held.as_ref().filter(|held| Instant::now() < held.fresh_until) {
+            return Ok(fresh.document.clone());
+        }
         // Sites answer unknown paths with all kinds of things, so only the first problem is told.
         let mut first_problem = None;
         for url in self.places() {
-            match network.get_card(url).await.and_then(|bytes| CardDocument::read(&bytes)) {
-                Ok(document) => return Ok(document),
+            match network.get_card(&url, held.as_ref()).await {
+                Ok(card) => return Ok(self.cache.lock().insert(card).document.clone()),
                 Err(error) if error.kind() == ErrorKind::AgentNotFound => {}
                 Err(error) if error.kind() == ErrorKind::InvalidCard => {
                     _ = first_problem.get_or_insert(error)
@@ -103,7 +127,16 @@ impl std::fmt::Debug for UrlAgentCardResolver {
 #[async_trait]
 impl AgentCardResolver for UrlAgentCardResolver {
     async fn resolve(&self, network: &Network) -> Result<Vec<FoundAgent>, A2AError> {
-        let card = self.fetch(network).await?.into_card();
-        Ok(vec![FoundAgent { identity: shown(&self.url), card }])
+        Ok(vec![FoundAgent {
+            identity: shown(&self.url),
+            address: None,
+            document: self.fetch(network).await?,
+        }])
+    }
+
+    fn expire(&self) {
+        if let Some(held) = &mut *self.cache.lock() {
+            held.fresh_until = Instant::now();
+        }
     }
 }

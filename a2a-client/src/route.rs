@@ -51,11 +51,11 @@ impl Route {
             Arc::new(Shared { network: Arc::new(network), resolver, homes: Mutex::default() });
         let mut first_problem = None;
         for found in shared.resolver.resolve(&shared.network).await.map_err(remote)? {
-            match Peer::new(found, &shared.network) {
-                Ok(peer) => {
+            match Peer::all(found, &shared.network) {
+                Ok(mut peers) => {
                     return Ok(Self {
                         shared,
-                        current: Arc::new(Mutex::new(peer)),
+                        current: Arc::new(Mutex::new(peers.swap_remove(0))),
                         is_pinned: false,
                     });
                 }
@@ -150,19 +150,20 @@ impl Route {
         }
     }
 
-    /// Turns to an endpoint that has not been tried: the same agent's new one, or another agent's.
+    /// Turns to an endpoint that has not been tried: another of the same agent's, or another agent's.
     async fn relocate(
         &self,
         from: &Peer,
         any_agent_will_do: bool,
         tried: &[Arc<Peer>],
     ) -> Option<Arc<Peer>> {
+        self.shared.resolver.expire();
         let found = self.shared.resolver.resolve(&self.shared.network).await.ok()?;
         let next = found
             .into_iter()
             .filter(|agent| any_agent_will_do || agent.identity == from.identity)
-            .filter_map(|agent| Peer::new(agent, &self.shared.network).ok())
-            .find(|peer| tried.iter().all(|earlier| earlier.url != peer.url))?;
+            .flat_map(|agent| Peer::all(agent, &self.shared.network).unwrap_or_default())
+            .find(|peer| tried.iter().all(|earlier| earlier.url.origin() != peer.url.origin()))?;
         let mut current = self.current.lock();
         if current.identity == from.identity {
             *current = next.clone();

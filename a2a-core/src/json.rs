@@ -113,6 +113,9 @@ impl ReadError {
 
     /// The error for a request's parameters.
     pub fn into_invalid_param(self) -> A2AError {
+        if self.is_syntax() {
+            return A2AError::new(ErrorKind::Parse, format!("the body is not JSON: {self}"));
+        }
         let field = shortened(self.path.as_deref().unwrap_or("params"));
         A2AError::invalid_param(field, self.problem())
     }

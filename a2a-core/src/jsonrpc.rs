@@ -1,14 +1,16 @@
 //! JSON-RPC 2.0 framing, for both ends of a call.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
+use crate::error::ErrorObject;
 use crate::lenient::Chars;
-use crate::{A2AError, ErrorKind, json};
-
-const ERROR_INFO: &str = "type.googleapis.com/google.rpc.ErrorInfo";
-const BAD_REQUEST: &str = "type.googleapis.com/google.rpc.BadRequest";
+use crate::protocol::Version;
+use crate::response::Source;
+use crate::v0_3::{self, Old};
+use crate::{A2AError, ErrorKind, Event, Operation, Request, Response, json};
 
 /// Every event of a stream repeats the id, so its length is bounded.
 const MAX_ID_BYTES: usize = 1024;
@@ -57,29 +59,46 @@ impl<'a> Call<'a> {
         self.id.map_or(NO_ID, RawValue::get)
     }
 
-    /// Finds what the method's name stands for.
-    pub fn method<T>(&self, find: impl FnOnce(&str) -> Option<T>) -> Result<T, A2AError> {
+    /// Reads the method and its parameters, as this version names and shapes them.
+    pub fn request(&self, version: Version) -> Result<Request, A2AError> {
         if self.jsonrpc.is_none_or(|version| version.get() != "\"2.0\"") {
             return Err(invalid_request("jsonrpc must be \"2.0\""));
         }
         let name = self.method.and_then(|method| json::read::<Chars<'_>>(method.get()).ok());
-        let name = name.ok_or_else(|| invalid_request("method must be a string"))?;
-        find(&name).ok_or_else(|| {
-            A2AError::new(
+        let name = &*name.ok_or_else(|| invalid_request("method must be a string"))?;
+        let params = self.params.map_or("{}", RawValue::get);
+        let named_in = |version| {
+            Operation::ALL.iter().copied().find(|it| method_name(*it, version) == Some(name))
+        };
+        match (named_in(version), version) {
+            (Some(operation), Version::V1_0) => operation.read_params(params),
+            (Some(operation), Version::V0_3) => v0_3::read_params(operation, params),
+            (None, Version::V0_3) if named_in(Version::V1_0).is_some() => Err(A2AError::new(
+                ErrorKind::VersionNotSupported,
+                format!("{name} is a method of A2A 1.0; send the header A2A-Version: 1.0"),
+            )),
+            (None, _) => Err(A2AError::new(
                 ErrorKind::MethodNotFound,
-                format!("there is no method \"{:.100}\"", &*name),
-            )
-        })
-    }
-
-    /// The parameters as JSON.
-    pub fn params(&self) -> &'a str {
-        self.params.map_or("{}", RawValue::get)
+                format!("A2A {} has no method \"{name:.100}\"", version.as_str()),
+            )),
+        }
     }
 }
 
-/// Appends a request.
-pub fn write_call(buffer: &mut Vec<u8>, id: u64, method: &str, params: &impl Serialize) {
+fn method_name(operation: Operation, version: Version) -> Option<&'static str> {
+    match version {
+        Version::V1_0 => Some(operation.name()),
+        Version::V0_3 => v0_3::method_name(operation),
+    }
+}
+
+/// Appends a request, unless this version lacks its operation.
+pub fn write_call(
+    buffer: &mut Vec<u8>,
+    id: u64,
+    request: &Request,
+    version: Version,
+) -> Result<(), A2AError> {
     #[derive(Serialize)]
     struct Outgoing<'a, P> {
         jsonrpc: &'a str,
@@ -87,7 +106,27 @@ pub fn write_call(buffer: &mut Vec<u8>, id: u64, method: &str, params: &impl Ser
         method: &'a str,
         params: P,
     }
-    json::write(buffer, &Outgoing { jsonrpc: "2.0", id, method, params });
+    let method = method_name(request.operation(), version).ok_or_else(|| {
+        let problem = format!("A2A {} has no {}", version.as_str(), request.operation().name());
+        A2AError::new(ErrorKind::UnsupportedOperation, problem)
+    })?;
+    match version {
+        Version::V1_0 => {
+            json::write(buffer, &Outgoing { jsonrpc: "2.0", id, method, params: request })
+        }
+        Version::V0_3 => {
+            json::write(buffer, &Outgoing { jsonrpc: "2.0", id, method, params: Old(request) })
+        }
+    }
+    Ok(())
+}
+
+/// Appends the reply to an operation that does not stream.
+pub fn write_response(buffer: &mut Vec<u8>, id: &str, response: &Response, version: Version) {
+    write_result(buffer, id, |buffer| match version {
+        Version::V1_0 => json::write(buffer, response),
+        Version::V0_3 => json::write(buffer, &Old(response)),
+    });
 }
 
 fn write_reply(buffer: &mut Vec<u8>, id: &str, key: &str, write_value: impl FnOnce(&mut Vec<u8>)) {
@@ -106,21 +145,8 @@ pub fn write_result(buffer: &mut Vec<u8>, id: &str, write_result: impl FnOnce(&m
 /// Appends an error reply. The error's cause stays behind.
 pub fn write_error(buffer: &mut Vec<u8>, id: &str, error: &A2AError) {
     let object =
-        json!({ "code": error.code(), "message": error.message(), "data": details(error) });
+        json!({ "code": error.code(), "message": error.message(), "data": error.details() });
     write_reply(buffer, id, r#","error":"#, |buffer| json::write(buffer, &object));
-}
-
-/// The error's details in the `google.rpc` model, which every binding uses.
-fn details(error: &A2AError) -> Vec<Value> {
-    let mut info = json!({ "@type": ERROR_INFO, "reason": error.kind().reason(), "domain": "a2a-protocol.org" });
-    if let Some(task_id) = error.task_id() {
-        info["metadata"] = json!({ "taskId": task_id });
-    }
-    let violation = error.field().map(|field| {
-        let violation = json!({ "field": field, "description": error.message() });
-        json!({ "@type": BAD_REQUEST, "fieldViolations": [violation] })
-    });
-    [info].into_iter().chain(violation).collect()
 }
 
 #[derive(Deserialize)]
@@ -129,32 +155,39 @@ struct Reply<T> {
     error: Option<ErrorObject>,
 }
 
-#[derive(Deserialize)]
-struct ErrorObject {
-    code: i64,
-    message: Option<String>,
-    data: Option<Value>,
-}
+/// What a peer's text turned out to be. The outer error is for text that is no reply, and the inner
+/// one is the peer's own.
+pub type Received<T> = Result<Result<T, A2AError>, json::ReadError>;
 
-impl From<ErrorObject> for A2AError {
-    fn from(ErrorObject { code, message, data }: ErrorObject) -> Self {
-        let details = data.as_ref().and_then(Value::as_array);
-        let info = details.and_then(|all| all.iter().find(|detail| detail["@type"] == ERROR_INFO));
-        let info = info.unwrap_or(&Value::Null);
-        let kind = ErrorKind::from_wire(code, info["reason"].as_str());
-        let mut error = Self::new(kind, message.unwrap_or_else(|| format!("error {code}")));
-        if let Some(task_id) = info["metadata"]["taskId"].as_str() {
-            error = error.with_task_id(task_id);
-        }
-        error.with_remote(code, data)
+/// Reads a reply from text whose bounds have been checked.
+pub fn read_reply<'a, T: Deserialize<'a>>(text: &'a str) -> Received<T> {
+    let Reply { result, error } = json::read(text)?;
+    match (result, error) {
+        (_, Some(error)) => Ok(Err(error.into())),
+        (Some(result), None) => Ok(Ok(result)),
+        // Only an operation that gives nothing can read a null.
+        (None, None) => json::read("null").map(Ok),
     }
 }
 
-/// Reads a reply from text whose depth has been checked. The outer error is for text that is no
-/// reply, and the inner one is the peer's. A null result is `None`.
-pub fn read_reply<'a, T: Deserialize<'a>>(
-    text: &'a str,
-) -> Result<Result<Option<T>, A2AError>, json::ReadError> {
-    let Reply { result, error } = json::read(text)?;
-    Ok(error.map_or(Ok(result), |error| Err(error.into())))
+/// Reads the reply to an operation that does not stream.
+pub fn read_response(text: &str, operation: Operation, version: Version) -> Received<Response> {
+    struct InReply<'a>(&'a str);
+    impl Source for InReply<'_> {
+        fn read<T: DeserializeOwned>(self) -> Received<T> {
+            read_reply(self.0)
+        }
+    }
+    match version {
+        Version::V1_0 => Response::read(operation, InReply(text)),
+        Version::V0_3 => v0_3::read_response(operation, InReply(text)),
+    }
+}
+
+/// Reads one event of a stream.
+pub fn read_event(text: &str, version: Version) -> Received<Event> {
+    match version {
+        Version::V1_0 => read_reply(text),
+        Version::V0_3 => Ok(read_reply(text)?.map(|Old(event)| event)),
+    }
 }

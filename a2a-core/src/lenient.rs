@@ -11,10 +11,12 @@ use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
 use crate::Id;
 
 /// Implements `Deserialize` for a struct, given all its fields. Unknown keys and nulls are skipped.
-/// `field as Reader` reads the field as `Reader` and converts it.
+/// `field as Reader` reads the field as `Reader` and converts it, and `Struct as Wrapper` implements
+/// it for a wrapper of the struct.
 macro_rules! read_struct {
-    ($name:ident { $($field:ident $(as $reader:ty)?),* $(,)? }) => {
-        impl<'de> serde::Deserialize<'de> for $name {
+    ($name:ident $fields:tt) => { read_struct!($name as $name $fields); };
+    ($name:ident as $target:ty { $($field:ident $(as $reader:ty)?),* $(,)? }) => {
+        impl<'de> serde::Deserialize<'de> for $target {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
                 struct Fields;
                 impl<'de> serde::de::Visitor<'de> for Fields {
@@ -38,7 +40,7 @@ macro_rules! read_struct {
                         Ok(read)
                     }
                 }
-                deserializer.deserialize_map(Fields)
+                deserializer.deserialize_map(Fields).map(Into::into)
             }
         }
     };

@@ -1,5 +1,5 @@
 //! The A2A 1.0 protocol as plain data: the model, the errors, the list of operations, the reducer
-//! and the JSON-RPC framing. This crate does no I/O.
+//! and the wire forms of each binding. This crate does no I/O.
 //!
 //! The types go straight through serde. They are written as camelCase with no nulls, and read in
 //! every spelling that ProtoJSON allows.
@@ -26,12 +26,15 @@ mod model;
 mod operation;
 pub mod protocol;
 mod reducer;
+mod response;
+pub mod rest;
 #[cfg(feature = "signing")]
 mod signing;
 mod size;
 mod strings;
 mod terminal;
 mod timestamp;
+pub mod v0_3;
 mod validate;
 
 pub use card::*;
@@ -39,6 +42,7 @@ pub use error::{A2AError, ErrorKind};
 pub use model::*;
 pub use operation::{Operation, Request};
 pub use reducer::Reducer;
+pub use response::Response;
 #[cfg(feature = "signing")]
 pub use signing::{CardSigner, KeySet, SignatureError};
 pub use size::{Measure, Size};

@@ -113,11 +113,6 @@ impl Request {
 }
 
 impl Operation {
-    /// The operation with this method name.
-    pub fn from_name(name: &str) -> Option<Self> {
-        Self::ALL.iter().copied().find(|operation| operation.name() == name)
-    }
-
     /// Whether the answer is a stream of events.
     pub fn is_streaming(self) -> bool {
         matches!(self, Self::SendStreamingMessage | Self::SubscribeToTask)

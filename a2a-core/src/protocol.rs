@@ -2,6 +2,14 @@
 
 /// The header that carries the protocol version.
 pub const VERSION_HEADER: &str = "a2a-version";
+/// The header that lists the extensions in use, separated by commas.
+pub const EXTENSIONS_HEADER: &str = "a2a-extensions";
+/// What A2A 0.3 calls [`EXTENSIONS_HEADER`].
+pub const OLD_EXTENSIONS_HEADER: &str = "x-a2a-extensions";
+/// The header in which a webhook gets its token.
+pub const NOTIFICATION_TOKEN_HEADER: &str = "x-a2a-notification-token";
+/// A2A's own media type for JSON.
+pub const A2A_JSON: &str = "application/a2a+json";
 /// The header whose repeated value makes a send join the first one.
 pub const IDEMPOTENCY_HEADER: &str = "idempotency-key";
 /// The extension by which a card declares that [`IDEMPOTENCY_HEADER`] is honoured.
@@ -20,11 +28,12 @@ pub const GRPC: &str = "GRPC";
 pub const MQTT: &str = "MQTTv5+JSONRPCv2";
 
 /// A version of the protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Version {
     /// A2A 0.3, which a call with no version means.
     V0_3,
     /// A2A 1.0.
+    #[default]
     V1_0,
 }
 
@@ -36,6 +45,14 @@ impl Version {
             ("1", "0") => Some(Self::V1_0),
             ("0", "3") => Some(Self::V0_3),
             _ => None,
+        }
+    }
+
+    /// This version's name for the header that lists extensions.
+    pub fn extensions_header(self) -> &'static str {
+        match self {
+            Self::V0_3 => OLD_EXTENSIONS_HEADER,
+            Self::V1_0 => EXTENSIONS_HEADER,
         }
     }
 

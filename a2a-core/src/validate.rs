@@ -1,9 +1,10 @@
 //! The checks that a request must pass, whatever binding it came by.
 
-use crate::{A2AError, Id, Request, Role, SendMessageRequest};
+use crate::{A2AError, Id, Request, Role, SendMessageRequest, TaskPushNotificationConfig};
 
 /// Ids are map keys and are quoted in errors, so their length is bounded.
 const MAX_ID_BYTES: usize = 1024;
+const MAX_HEADER_BYTES: usize = 8192;
 
 impl Request {
     /// Checks the required fields and the ranges. The error names the first field that is wrong.
@@ -24,8 +25,7 @@ impl Request {
             Self::SubscribeToTask(subscribe) => required_id("id", &subscribe.id),
             Self::CreateTaskPushNotificationConfig(config) => {
                 required_id("taskId", &config.task_id)?;
-                bounded_id("id", &config.id)?;
-                require(!config.url.is_empty(), "url", "is required")
+                validate_webhook(config)
             }
             Self::GetTaskPushNotificationConfig(config)
             | Self::DeleteTaskPushNotificationConfig(config) => {
@@ -48,7 +48,39 @@ fn validate_send(send: &SendMessageRequest) -> Result<(), A2AError> {
     optional_id("message.taskId", &message.task_id)?;
     require(message.role != Role::Unspecified, "message.role", "is required")?;
     require(!message.parts.is_empty(), "message.parts", "needs at least one part")?;
-    not_negative("configuration.historyLength", send.configuration.history_length)
+    not_negative("configuration.historyLength", send.configuration.history_length)?;
+    send.configuration.task_push_notification_config.as_deref().map_or(Ok(()), validate_webhook)
+}
+
+fn validate_webhook(config: &TaskPushNotificationConfig) -> Result<(), A2AError> {
+    bounded_id("id", &config.id)?;
+    require(!config.url.is_empty(), "url", "is required")?;
+    let (scheme, credentials) =
+        config.authentication.as_ref().map_or(("", ""), |it| (&it.scheme, it.credentials.expose()));
+    let is_scheme = !scheme.is_empty() && !scheme.contains(' ');
+    require(
+        config.authentication.is_none() || is_scheme,
+        "authentication.scheme",
+        "must be one word, such as Bearer",
+    )?;
+    let fields = [
+        ("url", &*config.url),
+        ("token", config.token.expose()),
+        ("authentication.scheme", scheme),
+        ("authentication.credentials", credentials),
+    ];
+    fields.into_iter().try_for_each(|(field, text)| {
+        require(
+            text.len() <= MAX_HEADER_BYTES,
+            field,
+            format_args!("is over the limit of {MAX_HEADER_BYTES} bytes"),
+        )?;
+        require(
+            !text.contains(char::is_control),
+            field,
+            "must hold no line break or other control code",
+        )
+    })
 }
 
 fn require(holds: bool, field: &str, problem: impl std::fmt::Display) -> Result<(), A2AError> {

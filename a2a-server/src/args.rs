@@ -1,4 +1,7 @@
-use a2akit_core::Secret;
+use std::path::PathBuf;
+
+use a2akit_core::{CardSigner, Secret};
+use anyhow::Context;
 
 use crate::{A2AServer, BearerTokens};
 
@@ -49,6 +52,24 @@ pub struct ServerArgs {
     /// Let anonymous callers list every task
     #[arg(long, env = "A2A_OPEN_TASK_LIST", value_parser = clap::builder::BoolishValueParser::new())]
     pub open_task_list: bool,
+    /// A host that webhooks may go to although it is not public (repeats, or separated by commas)
+    #[arg(long, env = "A2A_ALLOW_WEBHOOK_HOST", value_name = "HOST", value_delimiter = ',')]
+    pub allow_webhook_host: Vec<String>,
+    /// Serve only A2A 1.0
+    #[arg(long, env = "A2A_NO_V03", value_parser = clap::builder::BoolishValueParser::new())]
+    pub no_v03: bool,
+    /// Sign the card with this private key, in PEM; needs --public-url
+    #[arg(long, env = "A2A_SIGNING_KEY", value_name = "FILE")]
+    pub signing_key: Option<PathBuf>,
+    /// The id by which verifiers find the signing key
+    #[arg(long, env = "A2A_SIGNING_KEY_ID", value_name = "ID", default_value = "key-1")]
+    pub signing_key_id: String,
+    /// Serve HTTPS with this certificate chain, in PEM
+    #[arg(long, env = "A2A_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's private key, in PEM
+    #[arg(long, env = "A2A_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
 }
 
 impl ServerArgs {
@@ -76,7 +97,20 @@ impl ServerArgs {
         if self.open_task_list {
             server = server.open_task_list();
         }
-        Ok(server)
+        if let Some(file) = &self.signing_key {
+            let unusable = || format!("--signing-key {} cannot be used", file.display());
+            let pem = std::fs::read(file).with_context(unusable)?;
+            server = server.sign_card(
+                CardSigner::from_pem(&self.signing_key_id, &pem).with_context(unusable)?,
+            );
+        }
+        if self.no_v03 {
+            server = server.without_v0_3();
+        }
+        if let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) {
+            server = server.tls(chain, key);
+        }
+        Ok(self.allow_webhook_host.iter().fold(server, A2AServer::allow_webhook_host))
     }
 }
 

@@ -2,19 +2,29 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use a2akit_core::protocol::{EXTENSIONS_HEADER, OLD_EXTENSIONS_HEADER, Version};
 use a2akit_core::{Id, Message, Metadata, SendMessageConfiguration, Task};
 use http::HeaderMap;
 use tokio_util::sync::CancellationToken;
 
 use crate::Caller;
 use crate::engine::Engine;
-use crate::storage::{ContextMessageStorage, ContextTaskStorage, StorageKey};
+use crate::storage::{ContextMessageStorage, ContextTaskStorage, StorageKey, Webhook};
 
 /// Who made a request, and with which headers.
 #[derive(Default)]
 pub(crate) struct Origin {
     pub(crate) caller: Caller,
     pub(crate) headers: HeaderMap,
+    pub(crate) version: Version,
+}
+
+/// The extensions that a request asks for.
+pub(crate) fn requested_extensions(headers: &HeaderMap) -> impl Iterator<Item = &str> {
+    let lists = [EXTENSIONS_HEADER, OLD_EXTENSIONS_HEADER]
+        .into_iter()
+        .flat_map(|name| headers.get_all(name));
+    lists.filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(',')).map(str::trim)
 }
 
 /// The request that began a turn.
@@ -25,6 +35,14 @@ pub(crate) struct TurnRequest {
     pub(crate) metadata: Metadata,
     pub(crate) task_id: Id,
     pub(crate) context: StorageKey,
+}
+
+impl TurnRequest {
+    /// The webhook that came with the message.
+    pub(crate) fn webhook(&self) -> Option<Webhook> {
+        let config = self.configuration.task_push_notification_config.as_deref()?.clone();
+        Some(Webhook { config, version: self.origin.version })
+    }
 }
 
 /// What an executor knows about its turn. Clones are cheap.
@@ -89,6 +107,11 @@ impl RequestContext {
     /// The request's headers.
     pub fn headers(&self) -> &HeaderMap {
         &self.request().origin.headers
+    }
+
+    /// Whether the caller has asked for the extension with this URI.
+    pub fn uses_extension(&self, uri: &str) -> bool {
+        requested_extensions(self.headers()).any(|requested| requested == uri)
     }
 
     /// How the caller wants to be answered, such as the media types that it accepts.

@@ -18,6 +18,7 @@
 mod args;
 mod artifact_writer;
 mod auth;
+mod card;
 mod context;
 mod engine;
 mod events;
@@ -26,12 +27,16 @@ mod handle;
 mod http;
 mod limits;
 mod local;
+mod modes;
 #[cfg(feature = "mqtt")]
 mod registry;
 mod server;
 mod service;
 mod sharded;
+mod signals;
+mod site;
 pub mod storage;
+mod webhook;
 
 #[cfg(feature = "cli")]
 pub use args::ServerArgs;

@@ -20,10 +20,15 @@ pub struct Limits {
     /// The memory of one task or one request, and how far a stream may fall behind its task. The
     /// default is 256 MiB.
     pub task_bytes: usize,
-    /// Turns that run or wait to run, over all tasks. The default is 50,000.
+    /// Turns that run or wait to run, over all tasks, and likewise webhooks with events to deliver.
+    /// The default is 50,000.
     pub running_turns: usize,
     /// Turns that wait behind a task's running one. The default is 64.
     pub queued_turns: usize,
+    /// Webhooks on one task. The default is 16.
+    pub webhooks_per_task: usize,
+    /// How long a webhook may keep failing before it is given up. The default is an hour.
+    pub webhook_patience: Duration,
     /// How long an `Idempotency-Key` is remembered after its turn. The default is 10 minutes.
     pub retry_window: Duration,
     /// How many of those keys are remembered; past this the oldest go. The default is a million.
@@ -48,6 +53,8 @@ impl Default for Limits {
             task_bytes: 256 * MIB,
             running_turns: 50_000,
             queued_turns: 64,
+            webhooks_per_task: 16,
+            webhook_patience: Duration::from_secs(3600),
             retry_window: Duration::from_secs(600),
             retry_keys: 1_000_000,
             header_timeout: Duration::from_secs(30),

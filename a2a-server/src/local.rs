@@ -2,15 +2,16 @@ use std::sync::Arc;
 
 use a2akit_core::{
     A2AError, AgentCard, CancelTaskRequest, ErrorKind, Event, GetTaskRequest, Id, ListTasksRequest,
-    ListTasksResponse, Request, SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest,
-    Task,
+    ListTasksResponse, Request, Response, SendMessageRequest, SendMessageResponse,
+    SubscribeToTaskRequest, Task,
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
+use crate::card::Place;
 use crate::context::Origin;
-use crate::service::{Reply, Service, Value};
+use crate::service::{Reply, Service};
 use crate::{A2AServer, AgentExecutor, Caller};
 
 /// Calls an executor in this process, with no socket, through the same engine as a server.
@@ -61,14 +62,7 @@ impl LocalAgent {
         &self,
         request: impl Into<SendMessageRequest>,
     ) -> Result<SendMessageResponse, A2AError> {
-        match self.call(Request::SendMessage(request.into().with_user_role())).await? {
-            Reply::Value(Value::Sent(sent)) => match sent.into() {
-                Event::Task(task) => Ok(SendMessageResponse::Task(task)),
-                Event::Message(message) => Ok(SendMessageResponse::Message(message)),
-                _ => Err(mismatch()),
-            },
-            _ => Err(mismatch()),
-        }
+        self.whole(Request::SendMessage(request.into().with_user_role())).await
     }
 
     /// Sends a message, and streams the answer.
@@ -93,7 +87,7 @@ impl LocalAgent {
 
     /// Gets a task.
     pub async fn get_task(&self, request: impl Into<GetTaskRequest>) -> Result<Task, A2AError> {
-        self.task(Request::GetTask(request.into())).await
+        self.whole(Request::GetTask(request.into())).await
     }
 
     /// Cancels a task.
@@ -101,7 +95,7 @@ impl LocalAgent {
         &self,
         request: impl Into<CancelTaskRequest>,
     ) -> Result<Task, A2AError> {
-        self.task(Request::CancelTask(request.into())).await
+        self.whole(Request::CancelTask(request.into())).await
     }
 
     /// Lists tasks.
@@ -109,10 +103,7 @@ impl LocalAgent {
         &self,
         request: ListTasksRequest,
     ) -> Result<ListTasksResponse, A2AError> {
-        match self.call(Request::ListTasks(request)).await? {
-            Reply::Value(Value::Tasks(page)) => Ok(page),
-            _ => Err(mismatch()),
-        }
+        self.whole(Request::ListTasks(request)).await
     }
 
     /// Lets running turns finish or fails them, as a server does when it stops.
@@ -121,15 +112,21 @@ impl LocalAgent {
     }
 
     async fn call(&self, request: Request) -> Result<Reply, A2AError> {
-        self.service
-            .call(Origin { caller: self.caller.clone(), headers: self.headers.clone() }, request)
-            .await
+        let origin = Origin {
+            caller: self.caller.clone(),
+            headers: self.headers.clone(),
+            ..Origin::default()
+        };
+        self.service.call(origin, request, Place { site_url: "", name: None }).await
     }
 
-    async fn task(&self, request: Request) -> Result<Task, A2AError> {
+    async fn whole<T: TryFrom<Response, Error = A2AError>>(
+        &self,
+        request: Request,
+    ) -> Result<T, A2AError> {
         match self.call(request).await? {
-            Reply::Value(Value::Task(task)) => Ok(Arc::unwrap_or_clone(task)),
-            _ => Err(mismatch()),
+            Reply::Whole(response) => response.try_into(),
+            Reply::Stream(_) => Err(mismatch()),
         }
     }
 
@@ -141,7 +138,7 @@ impl LocalAgent {
             Reply::Stream(feed) => {
                 Ok(feed.into_stream().map_ok(|entry| entry.event.clone().into()).boxed())
             }
-            Reply::Value(_) => Err(mismatch()),
+            Reply::Whole(_) => Err(mismatch()),
         }
     }
 }

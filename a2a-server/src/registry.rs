@@ -10,38 +10,48 @@ impl A2AServer {
     ///
     /// A broker that is down does not stop the agent, which registers when the broker is back.
     pub fn registry(mut self, broker: impl Into<BrokerOptions>, address: impl AsRef<str>) -> Self {
-        self.registry =
+        self.settings.registry =
             Some(address.as_ref().parse().map(|address| RegistrationOptions::new(broker, address)));
         self
     }
 
     /// Like [`registry`](Self::registry), with further options.
     pub fn registry_options(mut self, options: RegistrationOptions) -> Self {
-        self.registry = Some(Ok(options));
+        self.settings.registry = Some(Ok(options));
         self
     }
 }
 
 impl ServerHandle {
-    /// The registration on the broker, if the server has one.
-    pub fn registration(&self) -> Option<&Registration> {
-        self.registration.as_ref()
+    /// The registrations on brokers: one for each agent that has a registry, the main one's first.
+    pub fn registrations(&self) -> &[Registration] {
+        &self.registrations
     }
 
+    /// The first of the [`registrations`](Self::registrations).
+    pub fn registration(&self) -> Option<&Registration> {
+        self.registrations.first()
+    }
+
+    /// Takes each agent's options, in the order of the agents.
     pub(crate) async fn register(
         mut self,
-        options: Option<RegistrationOptions>,
+        options: Vec<Option<RegistrationOptions>>,
     ) -> Result<Self, A2AError> {
-        let Some(options) = options else { return Ok(self) };
-        let site = self.site.clone();
-        match Registration::start(options, move |own_ip| site.card(own_ip)).await {
-            Ok(registration) => self.registration = Some(registration),
-            Err(error) => {
-                // The port is free again by the time the caller sees the error.
-                self.shutdown().await;
-                return Err(error);
+        let agents = self.site.agents.iter().zip(options);
+        let starting = agents.filter_map(|(agent, options)| {
+            Some(Registration::start(options?, self.card_by_own_ip(agent.clone())))
+        });
+        let mut refusal = None;
+        for started in futures::future::join_all(starting).await {
+            match started {
+                Ok(registration) => self.registrations.push(registration),
+                Err(error) => _ = refusal.get_or_insert(error),
             }
         }
-        Ok(self)
+        let Some(refusal) = refusal else { return Ok(self) };
+        // The port is free again by the time the caller sees the error.
+        self.shutdown().await;
+        Err(refusal)
     }
 }

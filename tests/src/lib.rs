@@ -6,6 +6,7 @@ mod proxy;
 mod raw;
 #[path = "../../examples/scripted.rs"]
 pub mod scripted;
+mod ways;
 
 use a2akit::prelude::*;
 use a2akit::{EventStream, ServerHandle};
@@ -14,13 +15,14 @@ pub use fake::{FakeAgent, Received, sse};
 pub use process::AgentProcess;
 pub use proxy::{Cut, Proxy};
 pub use raw::{Raw, envelope, user_message};
+pub use ways::Way;
 
 /// Starts a server on a free loopback port.
 pub async fn start(server: A2AServer) -> ServerHandle {
     server.start("127.0.0.1:0").await.expect("the server starts")
 }
 
-/// The scripted agent, and a client for it.
+/// The scripted agent, and a client that chooses its own way to call it.
 pub async fn scripted_pair() -> (ServerHandle, A2AClient) {
     let server = start(scripted::server()).await;
     let client = A2AClient::connect(server.url()).await.expect("the client connects");

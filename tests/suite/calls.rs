@@ -1,12 +1,25 @@
-//! Our client against our server.
+//! Our client against our server, in every binding and version.
 
 use a2akit::prelude::*;
-use a2akit::{GetTaskRequest, TaskPushNotificationConfig, json};
+use a2akit::{GetTaskRequest, json};
 use a2akit_tests::*;
 
-#[tokio::test]
-async fn parts_survive_unchanged() {
-    let (_server, client) = scripted_pair().await;
+in_every_way!(
+    tasks_are_listed_in_pages,
+    a_task_goes_on_in_another_binding_or_version,
+    parts_survive_unchanged,
+    the_deepest_data_that_is_accepted_can_be_read_back,
+    a_burst_reaches_every_reader_and_the_store,
+    late_subscribers_see_everything_once,
+    a_conversation_answers_a_question_in_the_same_task_and_context,
+    ask_waits_for_the_end_and_makes_a_failed_task_an_error,
+    refusals_arrive_as_their_kinds,
+    a_reply_past_the_clients_limit_names_the_limit,
+    an_agent_that_does_not_stream_gives_its_answer_as_one_event,
+);
+
+async fn parts_survive_unchanged(way: Way) {
+    let (_server, client) = way.scripted().await;
     let parts = vec![
         Part::text("echo 今日の大阪の天気は?\r\n\ndata: x\u{2028}🌦\0"),
         Part::raw((0..6 << 20).map(|index| index as u8).collect::<Vec<_>>())
@@ -15,38 +28,44 @@ async fn parts_survive_unchanged() {
         Part::url("https://files.example/a%20b.pdf?x=1&y=2"),
         Part::from(json!({"none": null, "order": 9007199254740993_u64, "list": [3, 0.5]}))
             .metadata("snake_key", 1),
+        Part::from(json!([1, "not an object"])),
     ];
     assert!(client.ask(parts.clone()).await.unwrap().message().unwrap().parts == parts);
     let events: Vec<_> = client.stream(parts.clone()).await.unwrap().try_collect().await.unwrap();
     assert!(matches!(&events[..], [Event::Message(message)] if message.parts == parts));
 }
 
-#[tokio::test]
-async fn the_deepest_data_that_is_accepted_can_be_read_back() {
-    let (_server, client) = scripted_pair().await;
+async fn the_deepest_data_that_is_accepted_can_be_read_back(way: Way) {
+    let (_server, client) = way.scripted().await;
     let nested = |depth| {
         Message::user("task").part((0..depth).fold(json!(1), |inner, _| json!([inner])).into())
     };
-    let task = client.ask(nested(123).context_id("c")).await.unwrap().task().unwrap().clone();
+    let mut deepest = 129;
+    let (sent, reply) = loop {
+        let sent = nested(deepest);
+        match client.ask(sent.clone()).await {
+            Ok(reply) => break (sent, reply),
+            Err(error) => assert_eq!(error.kind(), ErrorKind::LimitExceeded, "{error}"),
+        }
+        deepest -= 1;
+    };
+    assert!((120..=128).contains(&deepest), "{deepest}");
     assert_eq!(
-        client.list_tasks(ListTasksRequest::in_context("c")).await.unwrap().tasks[0].history,
-        task.history
+        client.get_task(&reply.task().unwrap().id).await.unwrap().history[0].parts,
+        sent.parts
     );
-    assert_eq!(client.ask(nested(124)).await.unwrap_err().kind(), ErrorKind::LimitExceeded);
 }
 
-#[tokio::test]
-async fn a_burst_reaches_every_reader_and_the_store() {
-    let (_server, client) = scripted_pair().await;
+async fn a_burst_reaches_every_reader_and_the_store(way: Way) {
+    let (_server, client) = way.scripted().await;
     let mut events = client.stream("stream 20000").await.unwrap();
     assert_eq!(chunks(&mut events).await.unwrap(), counted(20_000));
     let streamed = events.into_task().unwrap();
     assert_eq!(client.get_task(&streamed.id).await.unwrap(), streamed);
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn late_subscribers_see_everything_once() {
-    let (_server, client) = scripted_pair().await;
+async fn late_subscribers_see_everything_once(way: Way) {
+    let (_server, client) = way.scripted().await;
     let task_id = client.ask("ask").await.unwrap().task().unwrap().id.clone();
     let mut waiting = client.subscribe(&task_id).await.unwrap();
     client.ask(Message::user("Osaka").task_id(&task_id)).await.unwrap();
@@ -66,9 +85,8 @@ async fn late_subscribers_see_everything_once() {
     }
 }
 
-#[tokio::test]
-async fn a_conversation_answers_a_question_in_the_same_task_and_context() {
-    let (_server, client) = scripted_pair().await;
+async fn a_conversation_answers_a_question_in_the_same_task_and_context(way: Way) {
+    let (_server, client) = way.scripted().await;
     let mut chat = client.conversation();
     chat.ask("echo").await.unwrap();
     let context_id = chat.context_id().unwrap();
@@ -86,15 +104,57 @@ async fn a_conversation_answers_a_question_in_the_same_task_and_context() {
     client.cancel_task(chat.task_id().unwrap()).await.unwrap();
     assert_eq!(chat.ask("too late").await.unwrap_err().kind(), ErrorKind::UnsupportedOperation);
     assert_eq!(chat.ask("task").await.unwrap().text(), "ok");
+    assert_eq!(chat.context_id(), Some(context_id));
+}
+
+async fn tasks_are_listed_in_pages(way: Way) {
+    let (_server, client) = way.scripted().await;
+    let mut made = Vec::new();
+    for _ in 0..3 {
+        made.push(
+            client
+                .ask(Message::user("task").context_id("a/b &c"))
+                .await
+                .unwrap()
+                .task()
+                .unwrap()
+                .clone(),
+        );
+    }
+    let since = made[0].status.timestamp;
+    let request = ListTasksRequest {
+        status_timestamp_after: since,
+        ..ListTasksRequest::in_context("a/b &c")
+    };
+    let request = request.status(TaskState::Completed).page_size(2).include_artifacts();
+    let first = client.list_tasks(request.clone()).await;
+    if way.is_old() {
+        return assert_eq!(first.unwrap_err().message(), "A2A 0.3 has no ListTasks");
+    }
+    let first = first.unwrap();
+    let second = client.list_tasks(request.page_token(first.next_page_token)).await.unwrap();
+    made.reverse();
     assert_eq!(
-        client.list_tasks(ListTasksRequest::in_context(context_id)).await.unwrap().total_size,
-        3
+        ([first.tasks, second.tasks].concat(), first.total_size, &*second.next_page_token),
+        (made, 3, "")
     );
 }
 
-#[tokio::test]
-async fn ask_waits_for_the_end_and_makes_a_failed_task_an_error() {
-    let (_server, client) = scripted_pair().await;
+async fn a_task_goes_on_in_another_binding_or_version(way: Way) {
+    let (server, client) = way.scripted().await;
+    let other = A2AClient::connect(server.url()).await.unwrap();
+    for (asker, answerer) in [(&client, &other), (&other, &client)] {
+        let task_id = asker.ask("ask").await.unwrap().task().unwrap().id.clone();
+        let answered = answerer.ask(Message::user("Kyoto").task_id(&task_id)).await.unwrap();
+        assert_eq!(
+            (&*answered.text(), answered.task()),
+            ("Kyoto", Some(&asker.get_task(task_id).await.unwrap()))
+        );
+    }
+}
+
+async fn ask_waits_for_the_end_and_makes_a_failed_task_an_error(way: Way) {
+    let (_server, client) = way.scripted().await;
     assert_eq!(
         client.ask(SendMessageRequest::new("sleep 50").return_immediately()).await.unwrap().text(),
         "ok"
@@ -111,11 +171,14 @@ async fn ask_waits_for_the_end_and_makes_a_failed_task_an_error() {
     assert_eq!((task.state(), task.history.len()), (TaskState::Failed, 0));
 }
 
-#[tokio::test]
-async fn refusals_arrive_as_their_kinds() {
-    let (_server, client) = scripted_pair().await;
+async fn refusals_arrive_as_their_kinds(way: Way) {
+    let (_server, client) = way.scripted().await;
     let ended = client.ask("task").await.unwrap().task().unwrap().id.clone();
-    let webhook = TaskPushNotificationConfig::new("https://hooks.example").task_id(&ended);
+    let no_card = if way.is_old() {
+        ErrorKind::ExtendedAgentCardNotConfigured
+    } else {
+        ErrorKind::UnsupportedOperation
+    };
     for (error, kind) in [
         (client.get_task("missing").await.err(), ErrorKind::TaskNotFound),
         (client.subscribe("missing").await.err(), ErrorKind::TaskNotFound),
@@ -123,40 +186,31 @@ async fn refusals_arrive_as_their_kinds() {
         (client.cancel_task(&ended).await.err(), ErrorKind::TaskNotCancelable),
         (client.stream("silent").await.err(), ErrorKind::InvalidAgentResponse),
         (client.send_message(Vec::<Part>::new()).await.err(), ErrorKind::InvalidParams),
-        (client.send_message(Part::raw(vec![0; 25 << 20])).await.err(), ErrorKind::LimitExceeded),
-        (client.create_push_config(webhook).await.err(), ErrorKind::PushNotificationNotSupported),
-        (client.get_push_config(&ended, "1").await.err(), ErrorKind::PushNotificationNotSupported),
-        (client.list_push_configs(&ended).await.err(), ErrorKind::PushNotificationNotSupported),
-        (
-            client.delete_push_config(&ended, "1").await.err(),
-            ErrorKind::PushNotificationNotSupported,
-        ),
-        (client.extended_card().await.err(), ErrorKind::UnsupportedOperation),
+        (client.send_message(Part::raw(vec![0; 33 << 20])).await.err(), ErrorKind::LimitExceeded),
+        (client.get_task("a/b:cancel?c#天").await.err(), ErrorKind::TaskNotFound),
+        (client.extended_card().await.err(), no_card),
     ] {
         assert_eq!(error.map(|error| error.kind()), Some(kind));
     }
 }
 
-#[tokio::test]
-async fn a_reply_past_the_clients_limit_names_the_limit() {
+async fn a_reply_past_the_clients_limit_names_the_limit(way: Way) {
     let server = start(scripted::server()).await;
-    let client = A2AClient::builder().reply_bytes(2000).connect(server.url()).await.unwrap();
+    let client = way.builder().reply_bytes(2000).connect(server.url()).await.unwrap();
     let long = format!("echo {}", "x".repeat(2000));
     for error in [client.ask(&long).await.unwrap_err(), client.stream(&long).await.unwrap_err()] {
         assert!(error.message().contains("limit of 2000 bytes"), "{error}");
     }
 }
 
-#[tokio::test]
-async fn an_agent_that_does_not_stream_gives_its_answer_as_one_event() {
+async fn an_agent_that_does_not_stream_gives_its_answer_as_one_event(way: Way) {
     let executor = executor_fn(|_, events| async move {
         events.artifact("result", "ok").await?;
         events.complete().await
     });
     let card = AgentCard::new("Plain", "", "1")
         .capabilities(AgentCapabilities { streaming: Some(false), ..Default::default() });
-    let server = start(A2AServer::new(executor, card)).await;
-    let client = A2AClient::connect(server.url()).await.unwrap();
+    let (_server, client) = way.serve(A2AServer::new(executor, card)).await;
     let events: Vec<_> = client.stream("go").await.unwrap().try_collect().await.unwrap();
     assert_eq!(events.iter().map(Event::text).collect::<Vec<_>>(), ["ok"]);
     assert_eq!(client.subscribe("any").await.unwrap_err().kind(), ErrorKind::UnsupportedOperation);

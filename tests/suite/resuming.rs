@@ -6,13 +6,21 @@ use a2akit::ServerHandle;
 use a2akit::prelude::*;
 use a2akit_tests::*;
 
+in_every_way!(
+    a_stream_cut_at_random_bytes_gives_each_chunk_once_in_order,
+    a_send_whose_reply_is_lost_runs_once,
+    a_cancel_whose_reply_is_lost_succeeds,
+    a_conversation_goes_on_wherever_its_streams_are_cut,
+    a_stream_that_cannot_be_resumed_fails_with_its_task_id,
+);
+
 /// A client that reaches the server only through the proxy.
-async fn through(proxy: &Proxy, server: &ServerHandle) -> A2AClient {
+async fn through(way: Way, proxy: &Proxy, server: &ServerHandle) -> A2AClient {
     let mut card = server.card();
     card.supported_interfaces
         .iter_mut()
         .for_each(|it| it.url = it.url.replace(&server.url(), &proxy.url()));
-    A2AClient::builder().resume_timeout(Duration::from_secs(60)).resolve(card).await.unwrap()
+    way.builder().resume_timeout(Duration::from_secs(60)).resolve(card).await.unwrap()
 }
 
 /// Cuts most connections, at a random byte.
@@ -28,28 +36,26 @@ fn random_cuts(seed: u64) -> impl FnMut(usize) -> Cut {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_stream_cut_at_random_bytes_gives_each_chunk_once_in_order() {
+async fn a_stream_cut_at_random_bytes_gives_each_chunk_once_in_order(way: Way) {
     let server = &start(scripted::server().open_task_list()).await;
     let run = |seed: u64| async move {
         let proxy = Proxy::start(server.local_addr(), random_cuts(seed)).await;
         let script = if seed.is_multiple_of(4) { "stream 300" } else { "stream 300 4" };
-        let mut events = through(&proxy, server).await.stream(script).await.unwrap();
+        let mut events = through(way, &proxy, server).await.stream(script).await.unwrap();
         assert_eq!(chunks(&mut events).await.unwrap(), counted(300), "seed {seed}");
         assert_eq!(events.task().unwrap().state(), TaskState::Completed);
         assert!(proxy.connections() > 1);
     };
-    futures::future::join_all((0..40).map(run)).await;
+    futures::future::join_all((0..24).map(run)).await;
     let direct = A2AClient::connect(server.url()).await.unwrap();
     assert_eq!(
         direct.list_tasks(Default::default()).await.unwrap().total_size,
-        40,
+        24,
         "no retry ran twice"
     );
 }
 
-#[tokio::test]
-async fn a_send_whose_reply_is_lost_runs_once() {
+async fn a_send_whose_reply_is_lost_runs_once(way: Way) {
     let server = start(scripted::server()).await;
     let proxy =
         Proxy::start(
@@ -57,13 +63,13 @@ async fn a_send_whose_reply_is_lost_runs_once() {
             |connection| if connection < 2 { Cut::After(1) } else { Cut::Never },
         )
         .await;
-    let client = through(&proxy, &server).await;
+    let client = through(way, &proxy, &server).await;
     assert_eq!(client.ask(Message::user("task").context_id("c")).await.unwrap().text(), "ok");
-    assert_eq!(client.list_tasks(ListTasksRequest::in_context("c")).await.unwrap().total_size, 1);
+    let direct = A2AClient::connect(server.url()).await.unwrap();
+    assert_eq!(direct.list_tasks(ListTasksRequest::in_context("c")).await.unwrap().total_size, 1);
 }
 
-#[tokio::test]
-async fn a_cancel_whose_reply_is_lost_succeeds() {
+async fn a_cancel_whose_reply_is_lost_succeeds(way: Way) {
     let (server, direct) = scripted_pair().await;
     let task_id = direct.ask("ask").await.unwrap().task().unwrap().id.clone();
     let proxy =
@@ -73,13 +79,12 @@ async fn a_cancel_whose_reply_is_lost_succeeds() {
         )
         .await;
     assert_eq!(
-        through(&proxy, &server).await.cancel_task(task_id).await.unwrap().state(),
+        through(way, &proxy, &server).await.cancel_task(task_id).await.unwrap().state(),
         TaskState::Canceled
     );
 }
 
-#[tokio::test]
-async fn a_conversation_goes_on_wherever_its_streams_are_cut() {
+async fn a_conversation_goes_on_wherever_its_streams_are_cut(way: Way) {
     let server = &start(scripted::server()).await;
     let run = |bytes: u64| async move {
         // Even connections are cut. Odd ones carry about one whole answer, and so end too.
@@ -87,7 +92,7 @@ async fn a_conversation_goes_on_wherever_its_streams_are_cut() {
             Cut::After(if connection.is_multiple_of(2) { bytes } else { 2000 })
         };
         let proxy = Proxy::start(server.local_addr(), plan).await;
-        let mut chat = through(&proxy, server).await.conversation();
+        let mut chat = through(way, &proxy, server).await.conversation();
         chunks(&mut chat.stream("ask").await.unwrap()).await.unwrap();
         assert!(chat.is_waiting(), "cut at {bytes}");
         assert_eq!(
@@ -99,11 +104,11 @@ async fn a_conversation_goes_on_wherever_its_streams_are_cut() {
     futures::future::join_all((1..1500).step_by(50).map(run)).await;
 }
 
-#[tokio::test]
-async fn a_stream_that_cannot_be_resumed_fails_with_its_task_id() {
+async fn a_stream_that_cannot_be_resumed_fails_with_its_task_id(way: Way) {
     let server = start(scripted::server()).await;
     let proxy = Proxy::start(server.local_addr(), |_| Cut::Never).await;
-    let client = A2AClient::builder()
+    let client = way
+        .builder()
         .resume_timeout(Duration::from_millis(200))
         .connect(proxy.url())
         .await

@@ -57,6 +57,7 @@ async fn the_version_comes_in_a_header_or_the_query_and_the_endpoint_takes_a_sla
         -32009
     );
     let unversioned = Raw::reply(send("/a2a")).await;
+    assert_eq!(unversioned["error"]["code"], -32009);
     assert!(unversioned["error"]["message"].as_str().unwrap().contains("A2A-Version: 1.0"));
 }
 

@@ -1,80 +1,93 @@
-//! HTTP, with the client's limits, and its credentials for the origins that they belong to.
+//! HTTP, with the client's settings and limits.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use a2akit_core::protocol::{VERSION_HEADER, Version};
-use a2akit_core::{A2AError, ErrorKind};
-use backon::Retryable;
-use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, LOCATION};
-use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
-use url::{Host, Origin, Url};
+use a2akit_core::{A2AError, CardDocument, ErrorKind};
+use reqwest::header::{HeaderMap, HeaderValue};
+use reqwest::{Certificate, Client, Response, StatusCode};
+use url::{Host, Url};
 
-use crate::ClientBuilder;
-use crate::route::backoff;
+use crate::credentials::{Scope, header};
+use crate::{ClientBuilder, CredentialProvider};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// Shorter than servers keep an idle connection, so that a request never races its closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
-const MAX_CARD_BYTES: usize = 4 << 20;
-const MAX_REDIRECTS: usize = 5;
 
 /// A client's connections, credentials and limits, as a resolver gets them to fetch cards with.
 #[derive(Default)]
 pub struct Network {
     pub(crate) settings: ClientBuilder,
-    headers: HeaderMap,
-    tokens: Vec<(Origin, HeaderValue)>,
+    providers: Vec<(Scope, Arc<dyn CredentialProvider>)>,
+    /// The PEM of the user's own certificate authorities.
+    pub(super) authorities: Option<String>,
     /// One for this machine, which no proxy can reach, and one for everywhere else.
     clients: [OnceLock<Result<Client, A2AError>>; 2],
 }
 
 impl Network {
     pub(crate) fn new(settings: ClientBuilder) -> Result<Self, A2AError> {
-        let wrong = |what: &str| {
-            A2AError::new(ErrorKind::InvalidConfig, format!("{what} cannot be sent in a header"))
-        };
-        let mut network = Self::default();
-        for (name, value) in &settings.headers {
-            let header =
-                HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.expose()).ok());
-            let (name, value) = header.ok_or_else(|| wrong(name))?;
-            network.headers.append(name, value);
-        }
-        for (origin, token) in &settings.tokens {
-            let header = HeaderValue::try_from(format!("Bearer {}", token.expose().trim()));
-            let mut header = header.map_err(|_| wrong("the token"))?;
-            header.set_sensitive(true);
-            network
-                .tokens
-                .push((parse_http_url(origin, ErrorKind::InvalidConfig)?.origin(), header));
-        }
-        Ok(Self { settings, ..network })
+        let providers =
+            settings.credentials.iter().map(|it| Ok((Scope::parse(&it.0)?, it.1.clone())));
+        let providers = providers.collect::<Result<_, A2AError>>()?;
+        let authorities = settings.ca_file.as_deref().map(read_authorities).transpose()?;
+        Ok(Self { settings, providers, authorities, clients: Default::default() })
     }
 
-    pub(super) fn request(&self, method: Method, url: &Url) -> Result<RequestBuilder, A2AError> {
+    /// The headers of every request in this version.
+    pub(super) fn headers(&self, version: Version) -> Result<HeaderMap, A2AError> {
+        let given = self.settings.headers.iter().map(|(name, value)| header(name, value.expose()));
+        let mut headers = given.collect::<Result<HeaderMap, _>>()?;
+        headers.insert(VERSION_HEADER, HeaderValue::from_static(version.as_str()));
+        if !self.settings.extensions.is_empty() {
+            headers.extend([header(
+                version.extensions_header(),
+                &self.settings.extensions.join(","),
+            )?]);
+        }
+        Ok(headers)
+    }
+
+    pub(super) fn provider(
+        &self,
+        url: &Url,
+        address: Option<&str>,
+    ) -> Option<Arc<dyn CredentialProvider>> {
+        self.providers
+            .iter()
+            .find(|(scope, _)| scope.covers(url, address))
+            .map(|(_, provider)| provider.clone())
+    }
+
+    /// Checks a card's signature, if the user has given keys.
+    pub(crate) fn verify(&self, document: &CardDocument) -> Result<(), A2AError> {
+        self.settings.card_keys.as_ref().map_or(Ok(()), |keys| keys.verify(document))
+    }
+
+    pub(crate) fn http(&self, url: &Url) -> Result<&Client, A2AError> {
         let is_local = is_loopback(url);
-        let client =
-            self.clients[usize::from(is_local)].get_or_init(|| self.build_client(is_local));
-        let request = client.as_ref().map_err(A2AError::clone)?.request(method, url.clone());
-        let request =
-            request.header(VERSION_HEADER, HeaderValue::from_static(Version::V1_0.as_str()));
-        Ok(match self.tokens.iter().find(|(origin, _)| *origin == url.origin()) {
-            Some((_, token)) => request.header(AUTHORIZATION, token),
-            None => request,
-        })
+        let client = self.clients[usize::from(is_local)].get_or_init(|| {
+            let wrong = |cause| {
+                A2AError::new(ErrorKind::InvalidConfig, "HTTP cannot be set up").with_source(cause)
+            };
+            self.build_client(is_local).map_err(wrong)
+        });
+        client.as_ref().map_err(A2AError::clone)
     }
 
-    fn build_client(&self, is_local: bool) -> Result<Client, A2AError> {
+    fn build_client(&self, is_local: bool) -> reqwest::Result<Client> {
+        let authorities = Certificate::from_pem_bundle(
+            self.authorities.as_deref().unwrap_or_default().as_bytes(),
+        )?;
         let builder = Client::builder()
             .user_agent(concat!("a2akit/", env!("CARGO_PKG_VERSION")))
-            .default_headers(self.headers.clone())
+            .tls_certs_merge(authorities)
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT);
-        if is_local { builder.no_proxy() } else { builder }.build().map_err(|cause| {
-            A2AError::new(ErrorKind::InvalidConfig, "HTTP cannot be set up").with_source(cause)
-        })
+        if is_local { builder.no_proxy() } else { builder }.build()
     }
 
     /// Waits for something from `url`, for no longer than `patience` if there is one.
@@ -114,52 +127,19 @@ impl Network {
             format!("the reply from {} is over the limit of {max_bytes} bytes", shown(&url));
         Err(A2AError::new(ErrorKind::LimitExceeded, problem))
     }
+}
 
-    /// Fetches what may be a card. Nothing at the URL is an `AgentNotFound` error.
-    pub(crate) async fn get_card(&self, url: Url) -> Result<Vec<u8>, A2AError> {
-        // A wrong URL or a stopped agent is worth reporting at once.
-        let may_pass = |error: &A2AError| {
-            matches!(error.kind(), ErrorKind::ConnectionLost | ErrorKind::Unavailable)
-        };
-        (|| self.follow_redirects(url.clone()))
-            .retry(backoff().with_max_times(self.settings.retries))
-            .when(may_pass)
-            .await
-    }
-
-    /// Redirects are followed here, so that each hop gets only its own origin's credentials.
-    async fn follow_redirects(&self, mut url: Url) -> Result<Vec<u8>, A2AError> {
-        for _ in 0..=MAX_REDIRECTS {
-            let sent = self.within(
-                Some(self.settings.timeout),
-                &url,
-                self.request(Method::GET, &url)?.send(),
-            );
-            let response = sent.await?.map_err(|cause| connection_error(&url, cause))?;
-            let status = response.status();
-            let location = response
-                .headers()
-                .get(LOCATION)
-                .and_then(|value| url.join(value.to_str().ok()?).ok());
-            if let Some(next) = location.filter(|_| status.is_redirection()) {
-                url = parse_http_url(next.as_str(), ErrorKind::InvalidCard)?;
-                continue;
-            }
-            let body = self.read_body(response, MAX_CARD_BYTES).await?;
-            return match status {
-                StatusCode::OK => Ok(body),
-                StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED | StatusCode::GONE => {
-                    Err(A2AError::new(
-                        ErrorKind::AgentNotFound,
-                        format!("there is no card at {}", shown(&url)),
-                    ))
-                }
-                _ => Err(status_error(&url, status, &body)),
-            };
-        }
-        let problem = format!("{} is behind more than {MAX_REDIRECTS} redirects", shown(&url));
-        Err(A2AError::new(ErrorKind::InvalidCard, problem))
-    }
+fn read_authorities(path: &std::path::Path) -> Result<String, A2AError> {
+    let wrong = |cause: &dyn std::fmt::Display| {
+        A2AError::new(
+            ErrorKind::InvalidConfig,
+            format!("the CA file {} cannot be used: {cause}", path.display()),
+        )
+    };
+    let pem = std::fs::read_to_string(path).map_err(|cause| wrong(&cause))?.replace('\u{feff}', "");
+    let is_usable =
+        Certificate::from_pem_bundle(pem.as_bytes()).is_ok_and(|found| !found.is_empty());
+    if is_usable { Ok(pem) } else { Err(wrong(&"it holds no PEM certificate")) }
 }
 
 /// Reads an `http` or `https` URL. The error does not quote it, as it may hold a password.
@@ -183,7 +163,7 @@ pub(crate) fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
 }
 
-fn is_loopback(url: &Url) -> bool {
+pub(crate) fn is_loopback(url: &Url) -> bool {
     match url.host() {
         Some(Host::Domain(name)) => name == "localhost",
         Some(Host::Ipv4(ip)) => ip.is_loopback(),

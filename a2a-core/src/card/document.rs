@@ -1,5 +1,6 @@
 use std::fmt;
 
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::Value;
 
 use super::reader;
@@ -42,6 +43,12 @@ impl CardDocument {
         Ok(Self { card, raw: raw.to_owned(), oddities })
     }
 
+    /// A card of our own with the JSON that it is published as, whose signatures it takes over.
+    pub fn rendered(mut card: AgentCard, json: Value) -> Self {
+        card.signatures = reader::signatures(&json);
+        Self { card, raw: json.to_string(), oddities: Vec::new() }
+    }
+
     /// The card's meaning, in the shape of A2A 1.0.
     pub fn card(&self) -> &AgentCard {
         &self.card
@@ -60,6 +67,27 @@ impl CardDocument {
     /// The card alone.
     pub fn into_card(self) -> AgentCard {
         self.card
+    }
+}
+
+impl From<AgentCard> for CardDocument {
+    fn from(card: AgentCard) -> Self {
+        let json = serde_json::json!(card);
+        Self::rendered(card, json)
+    }
+}
+
+/// Writes the JSON as it was published, so that its signatures hold.
+impl Serialize for CardDocument {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        json::read::<Value>(&self.raw).map_err(ser::Error::custom)?.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for CardDocument {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::read(Value::deserialize(deserializer)?.to_string().as_bytes())
+            .map_err(de::Error::custom)
     }
 }
 

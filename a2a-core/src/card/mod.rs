@@ -10,3 +10,4 @@ mod security_reader;
 pub use agent::*;
 pub use document::{CardDocument, Oddity};
 pub use security::*;
+pub(crate) use security_reader::SCHEME_KINDS;

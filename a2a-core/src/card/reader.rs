@@ -21,6 +21,10 @@ pub(super) fn read(value: &Value) -> Result<(AgentCard, Vec<Oddity>), &'static s
     Ok((card, oddities.into_inner()))
 }
 
+pub(super) fn signatures(card: &Value) -> Vec<AgentCardSignature> {
+    Field::root(card, &RefCell::default()).get("signatures").list(signature)
+}
+
 fn card(root: &Field<'_>) -> Result<AgentCard, &'static str> {
     if !root.is_object() {
         return Err("it is not a JSON object");

@@ -4,7 +4,7 @@ use super::field::Field;
 use crate::{OAuthFlow, OAuthFlows, SecurityRequirement, SecurityScheme};
 
 /// Each scheme's wrapping key in 1.0, and its `type` in 0.3.
-const SCHEMES: [(&str, &str); 5] = [
+pub(crate) const SCHEME_KINDS: [(&str, &str); 5] = [
     ("api_key_security_scheme", "apiKey"),
     ("http_auth_security_scheme", "http"),
     ("oauth2_security_scheme", "oauth2"),
@@ -15,9 +15,11 @@ const SCHEMES: [(&str, &str); 5] = [
 pub(super) fn scheme(entry: Field<'_>) -> Option<SecurityScheme> {
     let entry = entry.object()?;
     let written_type = entry.get("type").as_str().unwrap_or_default();
-    let wrapped =
-        SCHEMES.iter().map(|(key, kind)| (entry.get(key), *kind)).find(|(it, _)| it.is_object());
-    let typed = || SCHEMES.iter().find(|(_, kind)| kind.eq_ignore_ascii_case(written_type));
+    let wrapped = SCHEME_KINDS
+        .iter()
+        .map(|(key, kind)| (entry.get(key), *kind))
+        .find(|(it, _)| it.is_object());
+    let typed = || SCHEME_KINDS.iter().find(|(_, kind)| kind.eq_ignore_ascii_case(written_type));
     let Some((fields, kind)) = wrapped.or_else(|| typed().map(|(_, kind)| (entry, *kind))) else {
         entry.note("is not a known kind of security scheme");
         return None;

@@ -155,6 +155,28 @@ impl Event {
     }
 }
 
+/// An [`Event`] that borrows its content, so that a stored task can be written without a copy.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[expect(missing_docs, reason = "the variants are those of Event")]
+pub enum EventRef<'a> {
+    Message(&'a Message),
+    Task(&'a Task),
+    StatusUpdate(&'a TaskStatusUpdateEvent),
+    ArtifactUpdate(&'a TaskArtifactUpdateEvent),
+}
+
+impl<'a> From<&'a Event> for EventRef<'a> {
+    fn from(event: &'a Event) -> Self {
+        match event {
+            Event::Message(message) => Self::Message(message),
+            Event::Task(task) => Self::Task(task),
+            Event::StatusUpdate(update) => Self::StatusUpdate(update),
+            Event::ArtifactUpdate(update) => Self::ArtifactUpdate(update),
+        }
+    }
+}
+
 impl From<Message> for Event {
     fn from(message: Message) -> Self {
         Self::Message(message)

@@ -4,15 +4,18 @@ mod event;
 mod message;
 mod params;
 mod part;
-mod part_json;
+pub(crate) mod part_json;
 mod push;
 mod task;
 
-pub use event::{Event, SendMessageResponse, TaskArtifactUpdateEvent, TaskStatusUpdateEvent};
+pub use event::{
+    Event, EventRef, SendMessageResponse, TaskArtifactUpdateEvent, TaskStatusUpdateEvent,
+};
 pub use message::{Message, Role};
 pub use params::*;
 pub use part::{IntoParts, Part, PartContent};
 pub use push::*;
+pub(crate) use task::STATE_WORDS;
 pub use task::{Artifact, Task, TaskState, TaskStatus};
 
 /// Free-form JSON by key. An empty map is left off the wire.

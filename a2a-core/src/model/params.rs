@@ -44,6 +44,12 @@ impl SendMessageRequest {
         self
     }
 
+    /// Asks for the task's events to be posted to a webhook, from the first one.
+    pub fn webhook(mut self, config: TaskPushNotificationConfig) -> Self {
+        self.configuration.task_push_notification_config = Some(config.into());
+        self
+    }
+
     /// Asks for at most this many of the task's latest messages.
     pub fn history_length(mut self, messages: i32) -> Self {
         self.configuration.history_length = Some(messages);

@@ -49,26 +49,34 @@ impl TaskState {
         matches!(self, Self::InputRequired | Self::AuthRequired)
     }
 
+    /// Whether a stream ends at this state, whatever the agent does next.
+    pub fn ends_stream(self) -> bool {
+        self.is_terminal() || self == Self::InputRequired
+    }
+
     /// Whether the task has ended or is waiting, so that a blocking send returns.
     pub fn is_settled(self) -> bool {
         self.is_terminal() || self.is_waiting()
     }
 }
 
+/// The states as people and A2A 0.3 write them, in the order of their numbers.
+pub(crate) const STATE_WORDS: &[&str] = &[
+    "unknown",
+    "submitted",
+    "working",
+    "completed",
+    "failed",
+    "canceled",
+    "input-required",
+    "rejected",
+    "auth-required",
+];
+
 /// The state in plain words, such as `input-required`.
 impl fmt::Display for TaskState {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Unspecified => "unknown",
-            Self::Submitted => "submitted",
-            Self::Working => "working",
-            Self::Completed => "completed",
-            Self::Failed => "failed",
-            Self::Canceled => "canceled",
-            Self::InputRequired => "input-required",
-            Self::Rejected => "rejected",
-            Self::AuthRequired => "auth-required",
-        })
+        formatter.pad(STATE_WORDS[*self as usize])
     }
 }
 

@@ -5,7 +5,9 @@ use a2akit_core::{A2AError, ErrorKind, Id, Operation, json};
 use serde_json::Value;
 
 fn operation(body: &[u8]) -> Result<Operation, A2AError> {
-    Call::read(json::checked_text(body, Bounds::default())?)?.method(Operation::from_name)
+    Call::read(json::checked_text(body, Bounds::default())?)?
+        .request(Version::V1_0)
+        .map(|request| request.operation())
 }
 
 #[test]
@@ -80,7 +82,7 @@ fn an_error_keeps_its_kind_and_task_over_the_wire_and_leaves_its_cause() {
 #[test]
 fn replies_of_other_sdks_are_read() {
     let read = |text| jsonrpc::read_reply::<u8>(text).unwrap();
-    assert_eq!(read(r#"{"result":1,"error":null}"#).unwrap(), Some(1));
+    assert_eq!(read(r#"{"result":1,"error":null}"#).unwrap(), 1);
     let error =
         read(r#"{"result":null,"error":{"code":-32050,"message":"\u001b[2Jodd","data":"x"}}"#)
             .unwrap_err();

@@ -38,4 +38,9 @@ pub trait Authenticator: Send + Sync + 'static {
 
     /// Adds the security scheme and requirement that tell clients what to send.
     fn describe(&self, card: &mut AgentCard);
+
+    /// The `WWW-Authenticate` header of a refusal.
+    fn challenge(&self) -> &str {
+        "Bearer"
+    }
 }

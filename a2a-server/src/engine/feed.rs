@@ -30,8 +30,21 @@ pub(super) struct Reader {
 
 impl Reader {
     /// Only the writer attaches, so that no event is half way between the store and the log.
-    pub(super) fn attach(live: &Arc<LiveTask>) -> Self {
-        Self { live: live.clone(), cursor: live.log.lock().attach(), snapshot_version: 0 }
+    pub(super) fn attach(live: &Arc<LiveTask>, may_stall: bool) -> Self {
+        Self { live: live.clone(), cursor: live.log.lock().attach(may_stall), snapshot_version: 0 }
+    }
+
+    /// The next item and its version.
+    pub(super) async fn next(&self) -> Result<(Item, u64), A2AError> {
+        std::future::poll_fn(|context| {
+            let mut taken = None;
+            ready!(self.live.log.lock().poll_read(self.cursor, context, 0, |item, version| {
+                taken = Some((item.clone(), version));
+                false
+            }))?;
+            taken.map_or(Poll::Pending, |taken| Poll::Ready(Ok(taken)))
+        })
+        .await
     }
 }
 
@@ -39,10 +52,6 @@ impl Drop for Reader {
     fn drop(&mut self) {
         self.live.log.lock().detach(self.cursor);
     }
-}
-
-pub(super) fn ends_stream(state: TaskState) -> bool {
-    state.is_terminal() || state == TaskState::InputRequired
 }
 
 enum Stage {
@@ -131,10 +140,10 @@ fn poll_reader(
             next = match item {
                 Item::Abort(error) => Some(failing(error.clone())),
                 _ if version <= reader.snapshot_version => None,
-                Item::Pause => Some(Stage::Ended),
+                Item::Pause(state) => (*state == TaskState::AuthRequired).then_some(Stage::Ended),
                 Item::Event(entry) => {
                     batch.push(entry.clone());
-                    entry.event.state().is_some_and(ends_stream).then_some(Stage::Ended)
+                    entry.event.state().is_some_and(TaskState::ends_stream).then_some(Stage::Ended)
                 }
             };
             next.is_none()

@@ -5,17 +5,17 @@ use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
+use a2akit_core::protocol::Version;
+use a2akit_core::v0_3::Old;
 use a2akit_core::{
-    A2AError, ErrorKind, Event, Message, Task, TaskArtifactUpdateEvent, TaskState,
+    A2AError, ErrorKind, Event, EventRef, Message, Task, TaskArtifactUpdateEvent, TaskState,
     TaskStatusUpdateEvent, json,
 };
-use serde::Serialize;
 use slab::Slab;
 use tokio::time::Instant;
 
 /// An [`Event`] whose large forms are shared with the store.
-#[derive(Clone, Serialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone)]
 pub(crate) enum SharedEvent {
     Message(Arc<Message>),
     Task(Arc<Task>),
@@ -24,6 +24,15 @@ pub(crate) enum SharedEvent {
 }
 
 impl SharedEvent {
+    pub(crate) fn borrowed(&self) -> EventRef<'_> {
+        match self {
+            Self::Message(message) => EventRef::Message(message),
+            Self::Task(task) => EventRef::Task(task),
+            Self::StatusUpdate(update) => EventRef::StatusUpdate(update),
+            Self::ArtifactUpdate(update) => EventRef::ArtifactUpdate(update),
+        }
+    }
+
     pub(super) fn state(&self) -> Option<TaskState> {
         match self {
             Self::Task(task) => Some(task.state()),
@@ -47,23 +56,28 @@ impl From<SharedEvent> for Event {
 /// An event on its way to readers.
 pub(crate) struct Entry {
     pub(crate) event: SharedEvent,
-    json: OnceLock<Box<[u8]>>,
+    /// By version.
+    json: [OnceLock<Box<[u8]>>; 2],
 }
 
 impl Entry {
     pub(super) fn new(event: SharedEvent) -> Arc<Self> {
-        Arc::new(Self { event, json: OnceLock::new() })
+        Arc::new(Self { event, json: Default::default() })
     }
 
     /// Appends the event as JSON. The first of several readers encodes it for the others.
-    pub(crate) fn write_json(self: &Arc<Self>, buffer: &mut Vec<u8>) {
-        if let Some(json) = self.json.get() {
+    pub(crate) fn write_json(self: &Arc<Self>, buffer: &mut Vec<u8>, version: Version) {
+        let cached = &self.json[version as usize];
+        if let Some(json) = cached.get() {
             return buffer.extend_from_slice(json);
         }
         let start = buffer.len();
-        json::write(buffer, &self.event);
+        match version {
+            Version::V1_0 => json::write(buffer, &self.event.borrowed()),
+            Version::V0_3 => json::write(buffer, &Old(self.event.borrowed())),
+        }
         if Arc::strong_count(self) > 1 {
-            _ = self.json.set(buffer[start..].into());
+            _ = cached.set(buffer[start..].into());
         }
     }
 }
@@ -71,8 +85,8 @@ impl Entry {
 #[derive(Clone)]
 pub(super) enum Item {
     Event(Arc<Entry>),
-    /// The turn has returned with its task waiting for credentials, which ends its streams.
-    Pause,
+    /// The turn has returned, and left its task waiting in this state.
+    Pause(TaskState),
     /// No more can be shown.
     Abort(A2AError),
 }
@@ -91,6 +105,8 @@ struct Cursor {
     waker: Option<Waker>,
     /// When upkeep first found the reader behind, if it has taken nothing since.
     behind_since: Option<Instant>,
+    /// A webhook may be down for a long time without being cut off.
+    may_stall: bool,
     cut_off: Option<A2AError>,
 }
 
@@ -116,9 +132,9 @@ impl Log {
     }
 
     /// Adds a reader that will get every later item.
-    pub(super) fn attach(&mut self) -> usize {
+    pub(super) fn attach(&mut self, may_stall: bool) -> usize {
         self.readers += 1;
-        self.cursors.insert(Cursor { next: self.end(), ..Cursor::default() })
+        self.cursors.insert(Cursor { next: self.end(), may_stall, ..Cursor::default() })
     }
 
     pub(super) fn detach(&mut self, reader: usize) {
@@ -194,7 +210,7 @@ impl Log {
         let end = self.end();
         let reason = format!("the stream accepted nothing for {limit:?} (stall_timeout)");
         self.cut_off(&reason, |it| {
-            it.next < end && now - *it.behind_since.get_or_insert(now) >= limit
+            !it.may_stall && it.next < end && now - *it.behind_since.get_or_insert(now) >= limit
         });
     }
 

@@ -4,12 +4,14 @@
 //! that changes the task, and it runs [`detached`] from every request.
 
 mod cancel;
+mod delivery;
 mod detached;
 mod feed;
 mod ledger;
 mod live;
 mod log;
 mod prepare;
+mod push;
 mod query;
 mod retry_keys;
 mod send;
@@ -20,14 +22,16 @@ mod writer;
 use std::sync::{Arc, Once, Weak};
 
 use a2akit_core::{A2AError, Id, Task};
+use tokio_util::sync::CancellationToken;
 
 pub(crate) use feed::Feed;
 pub(crate) use live::LiveTask;
-pub(crate) use log::SharedEvent;
+pub(crate) use log::{Entry, SharedEvent};
 pub(crate) use writer::{Author, Wait};
 
 use crate::sharded::{KeyMap, Sharded};
 use crate::storage::{MessageStorage, StorageKey, StoredTask, TaskStorage};
+use crate::webhook::Poster;
 use crate::{AgentExecutor, Limits};
 
 pub(crate) struct Engine {
@@ -37,7 +41,11 @@ pub(crate) struct Engine {
     executor: Box<dyn AgentExecutor>,
     live: Sharded<KeyMap<Weak<LiveTask>>>,
     retry_keys: retry_keys::RetryKeys,
-    turns: upkeep::TurnCount,
+    poster: Poster,
+    turns: upkeep::Tally,
+    deliveries: upkeep::Tally,
+    /// Signalled when shutdown has waited for webhooks as long as it will.
+    closed: CancellationToken,
     upkeep: Once,
 }
 
@@ -47,8 +55,9 @@ impl Engine {
         tasks: Arc<dyn TaskStorage>,
         messages: Arc<dyn MessageStorage>,
         limits: Limits,
+        poster: Poster,
     ) -> Arc<Self> {
-        let (live, retry_keys, turns) = Default::default();
+        let (live, retry_keys, turns, deliveries, closed) = Default::default();
         Arc::new(Self {
             tasks,
             messages,
@@ -56,7 +65,10 @@ impl Engine {
             executor,
             live,
             retry_keys,
+            poster,
             turns,
+            deliveries,
+            closed,
             upkeep: Once::new(),
         })
     }

@@ -64,6 +64,9 @@ impl Engine {
         retry_key: Option<Claim>,
     ) -> Result<impl Future<Output = Result<Opening, A2AError>> + use<>, A2AError> {
         let running = self.count_turn()?;
+        if let Some(config) = &configuration.task_push_notification_config {
+            self.admit_webhook(config)?;
+        }
         self.tasks.make_room().await?;
         let owner = origin.caller.owner();
         let (task_id, context_id) = self.ids_for(owner, &message).await?;

@@ -164,7 +164,12 @@ impl Writer<'_> {
         if state.is_terminal() {
             return Err(has_ended(ErrorKind::UnsupportedOperation, &earlier.id, state));
         }
+        let webhooks = self.webhooks_with(request.webhook()).await?;
         self.commit(request.message.as_ref().clone().into(), true).await?;
+        if request.configuration.task_push_notification_config.is_some() {
+            self.store_webhooks(webhooks.clone()).await?;
+        }
+        self.deliver_to(webhooks);
         self.live.engine.messages.save(&request.context, request.message.clone()).await?;
         // Clients stop at a task that is waiting, so the turn's stream must not open with one.
         self.set_status(TaskState::Working.into(), false).await?;
@@ -186,10 +191,7 @@ impl Writer<'_> {
                 return tracing::debug!(%task, "the executor failed after its answer: {cause:#}");
             }
             Ok(()) if state.is_some_and(TaskState::is_waiting) => {
-                if state == Some(TaskState::AuthRequired) {
-                    self.show(Item::Pause, 0);
-                }
-                return;
+                return self.show(Item::Pause(state.unwrap_or_default()), 0);
             }
             Ok(()) if turn.has_sent => anyhow!("the executor returned with its task unfinished"),
             Ok(()) => {

@@ -14,15 +14,22 @@ use super::turn::Stopped;
 
 /// How long stopped turns get to store their failure. Only one that blocks its thread needs it all.
 const STOP_TIMEOUT: Duration = Duration::from_secs(2);
+/// How long webhooks get to take their last events.
+const DELIVERY_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// Counts work that shutdown waits for.
 #[derive(Default)]
-pub(super) struct TurnCount {
+pub(super) struct Tally {
     running: AtomicUsize,
     is_stopping: AtomicBool,
     none_running: Notify,
 }
 
-impl TurnCount {
+impl Tally {
+    pub(super) fn running(&self) -> usize {
+        self.running.load(SeqCst)
+    }
+
     pub(super) fn refuse_if_stopping(&self) -> Result<(), A2AError> {
         if self.is_stopping.load(SeqCst) { Err(shutting_down()) } else { Ok(()) }
     }
@@ -34,14 +41,21 @@ impl TurnCount {
     }
 }
 
-/// One turn's share of the limit.
-pub(super) struct CountedTurn(Arc<Engine>);
+/// One piece of work's place in one of the engine's tallies.
+pub(super) struct Counted(Arc<Engine>, fn(&Engine) -> &Tally);
 
-impl Drop for CountedTurn {
+impl Counted {
+    pub(super) fn new(engine: &Arc<Engine>, tally: fn(&Engine) -> &Tally) -> Self {
+        tally(engine).running.fetch_add(1, SeqCst);
+        Self(engine.clone(), tally)
+    }
+}
+
+impl Drop for Counted {
     fn drop(&mut self) {
-        let turns = &self.0.turns;
-        if turns.running.fetch_sub(1, SeqCst) == 1 && turns.is_stopping.load(SeqCst) {
-            turns.none_running.notify_one();
+        let tally = self.1(&self.0);
+        if tally.running.fetch_sub(1, SeqCst) == 1 && tally.is_stopping.load(SeqCst) {
+            tally.none_running.notify_one();
         }
     }
 }
@@ -51,11 +65,10 @@ fn shutting_down() -> A2AError {
 }
 
 impl Engine {
-    pub(super) fn count_turn(self: &Arc<Self>) -> Result<CountedTurn, A2AError> {
-        let (others, counted) =
-            (self.turns.running.fetch_add(1, SeqCst), CountedTurn(self.clone()));
+    pub(super) fn count_turn(self: &Arc<Self>) -> Result<Counted, A2AError> {
+        let counted = Counted::new(self, |engine| &engine.turns);
         self.turns.refuse_if_stopping()?;
-        if others >= self.limits.running_turns {
+        if self.turns.running() > self.limits.running_turns {
             let problem = format!(
                 "the agent is at its limit of {} turns (running_turns)",
                 self.limits.running_turns
@@ -112,5 +125,13 @@ impl Engine {
             let _gate = live.cancel_gate.lock().await;
             live.writer().await.show(Item::Abort(shutting_down()), 0);
         }
+        self.deliveries.is_stopping.store(true, SeqCst);
+        if timeout(DELIVERY_TIMEOUT, self.deliveries.until_none_run()).await.is_err() {
+            tracing::warn!(
+                "{} webhooks had not been given all their events",
+                self.deliveries.running()
+            );
+        }
+        self.closed.cancel();
     }
 }

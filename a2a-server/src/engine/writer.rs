@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use a2akit_core::{
-    A2AError, ErrorKind, Event, Measure, Message, Task, TaskArtifactUpdateEvent, TaskState,
+    A2AError, ErrorKind, Event, Id, Measure, Message, Task, TaskArtifactUpdateEvent, TaskState,
     TaskStatus, TaskStatusUpdateEvent, Timestamp,
 };
 use tokio::sync::{MutexGuard, oneshot};
+use tokio::task::AbortHandle;
 
 use super::LiveTask;
-use super::feed::{Opening, Reader, ends_stream, has_ended};
+use super::feed::{Opening, Reader, has_ended};
 use super::ledger::Ledger;
 use super::log::{Entry, Item, SharedEvent};
 use super::prepare::{self, Ids, invalid_event};
@@ -54,6 +55,8 @@ pub(super) struct WriterState {
     pub(super) retry_key: Option<Claim>,
     /// While a cancel is under way, it alone ends the task.
     pub(super) is_cancelling: bool,
+    /// The webhooks that are being delivered to, by their ids.
+    pub(super) deliveries: Vec<(Id, AbortHandle)>,
 }
 
 pub(super) struct Writer<'a> {
@@ -67,7 +70,11 @@ fn turn_is_over() -> A2AError {
 
 impl Writer<'_> {
     pub(super) fn attach(&self) -> Reader {
-        Reader::attach(self.live)
+        Reader::attach(self.live, false)
+    }
+
+    pub(super) fn version(&self) -> u64 {
+        self.state.ledger.as_ref().map_or(0, |ledger| ledger.version)
     }
 
     pub(super) fn task_state(&self) -> Option<TaskState> {
@@ -173,6 +180,7 @@ impl Writer<'_> {
         task.history.reserve_exact(1);
         task.history.extend([asked].into_iter().chain(said.clone()));
 
+        let webhook = request.webhook();
         let ledger = Ledger::new(request.context.clone(), &task, 1);
         if ledger.size().memory() > engine.limits.task_bytes {
             return Err(too_large("the task", "task_bytes", engine.limits.task_bytes));
@@ -183,6 +191,9 @@ impl Writer<'_> {
         engine.tasks.append(&self.live.key, task.into(), ledger.size()).await?;
         let is_settled = ledger.state.is_settled();
         self.state.ledger = Some(ledger);
+        if let Some(webhook) = webhook {
+            Box::pin(self.add_first_webhook(webhook)).await?;
+        }
         self.resolve_retry_key(Ok(Answer::Task(self.live.key.id().clone())));
         self.answer_if(|wait| is_settled || wait == Wait::ForStream).await;
         Ok(())
@@ -245,8 +256,7 @@ impl Writer<'_> {
     }
 
     pub(super) fn show(&self, item: Item, bytes: usize) {
-        let version = self.state.ledger.as_ref().map_or(0, |ledger| ledger.version);
-        self.live.log.lock().push(item, version, bytes, self.live.engine.limits.task_bytes);
+        self.live.log.lock().push(item, self.version(), bytes, self.live.engine.limits.task_bytes);
     }
 
     /// Answers the waiting caller with the task, if that is what it waits for.
@@ -258,7 +268,7 @@ impl Writer<'_> {
         };
         let stored = self.live.engine.stored(&self.live.key).await;
         self.answer(stored.map(|stored| {
-            let goes_on = wait == Wait::ForStream && !ends_stream(stored.task.state());
+            let goes_on = wait == Wait::ForStream && !stored.task.state().ends_stream();
             Opening { first: SharedEvent::Task(stored.task), rest: goes_on.then(|| self.attach()) }
         }));
     }

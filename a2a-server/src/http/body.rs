@@ -2,29 +2,52 @@
 
 use std::time::Duration;
 
+use a2akit_core::protocol::A2A_JSON;
 use a2akit_core::{A2AError, ErrorKind};
 use axum::body::{Body, BodyDataStream, HttpBody};
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
-use http::HeaderMap;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_TYPE, ORIGIN};
+use http::request::Parts;
+use http::{Method, StatusCode};
 use tokio::time::timeout;
 
+use super::exchange::{Exchange, status_of};
 use crate::Limits;
 use crate::limits::too_large;
 
 /// How long the rest of a refused request is read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
 
-/// A web page can post other types across origins without asking, but not JSON.
-pub(super) fn check_content_type(headers: &HeaderMap) -> Result<(), A2AError> {
+pub(super) const JSON: &str = "application/json";
+
+/// Admits a request and reads its JSON body. A refusal comes with its HTTP status.
+pub(super) async fn receive(
+    exchange: &mut Exchange<'_>,
+    body: Body,
+) -> Result<Bytes, (StatusCode, A2AError)> {
+    let mut body = RequestBody(body.into_data_stream());
+    let received = async {
+        exchange.admit().await?;
+        check_content_type(&exchange.parts, body.0.is_end_stream())?;
+        body.read(exchange.limits()).await
+    };
+    received.await.map_err(|error| {
+        body.discard();
+        let is_wrong_type = error.kind() == ErrorKind::ContentTypeNotSupported;
+        (if is_wrong_type { StatusCode::UNSUPPORTED_MEDIA_TYPE } else { status_of(&error) }, error)
+    })
+}
+
+/// A web page can post other types across origins without asking, or no body at all, but not JSON.
+fn check_content_type(request: &Parts, is_empty: bool) -> Result<(), A2AError> {
     let declared =
-        headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        request.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()).unwrap_or_default();
     let media_type = declared.split(';').next().unwrap_or_default().trim();
-    if ["application/json", "application/a2a+json"]
-        .iter()
-        .any(|json| media_type.eq_ignore_ascii_case(json))
-    {
+    let is_json = [JSON, A2A_JSON].iter().any(|json| media_type.eq_ignore_ascii_case(json));
+    let may_be_a_pages_post =
+        || request.method == Method::POST && request.headers.contains_key(ORIGIN);
+    if is_json || (is_empty && !may_be_a_pages_post()) {
         return Ok(());
     }
     Err(A2AError::new(
@@ -33,14 +56,10 @@ pub(super) fn check_content_type(headers: &HeaderMap) -> Result<(), A2AError> {
     ))
 }
 
-pub(super) struct RequestBody(BodyDataStream);
+struct RequestBody(BodyDataStream);
 
 impl RequestBody {
-    pub(super) fn new(body: Body) -> Self {
-        Self(body.into_data_stream())
-    }
-
-    pub(super) async fn read(&mut self, limits: &Limits) -> Result<Bytes, A2AError> {
+    async fn read(&mut self, limits: &Limits) -> Result<Bytes, A2AError> {
         let over_limit = || too_large("the request", "request_bytes", limits.request_bytes);
         if HttpBody::size_hint(&self.0).lower() > limits.request_bytes as u64 {
             return Err(over_limit());
@@ -72,7 +91,7 @@ impl RequestBody {
     }
 
     /// Closing a socket with unread data resets it, and the caller would never see the refusal.
-    pub(super) fn discard(self) {
+    fn discard(self) {
         if !self.0.is_end_stream() {
             let unread = self.0.take_while(|chunk| std::future::ready(chunk.is_ok()));
             tokio::spawn(timeout(LINGER, unread.count()));

@@ -3,46 +3,34 @@
 use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
-use a2akit_core::{AgentCard, AgentInterface, json};
-use axum::extract::{OriginalUri, Request, State};
+use a2akit_core::protocol::Version;
+use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
 use http::{HeaderMap, StatusCode};
 
-use super::{RPC_PATH, Routes};
-use crate::service::Service;
+use super::Routes;
+use super::exchange::{named_version, status_of};
+use crate::card::Place;
 
-/// The agent's card for a caller that reaches it at `base_url`.
-pub(crate) fn card_at(service: &Service, base_url: &str) -> AgentCard {
-    let mut card = service.card.clone();
-    let own = AgentInterface::json_rpc(format!("{base_url}{RPC_PATH}"));
-    card.supported_interfaces.retain(|declared| *declared != own);
-    card.supported_interfaces.insert(0, own);
-    card
-}
-
-pub(super) async fn handle(
-    State(routes): State<Arc<Routes>>,
-    OriginalUri(uri): OriginalUri,
-    request: Request,
-) -> Response {
+pub(super) async fn handle(State(routes): State<Arc<Routes>>, request: Request) -> Response {
     let (request, _) = request.into_parts();
-    if let Err(refusal) = routes.reach.check(&request) {
-        return (StatusCode::FORBIDDEN, refusal.to_string()).into_response();
-    }
-    let mounted_at = uri.path().strip_suffix(request.uri.path()).unwrap_or_default();
-    let base_url = match routes.reach.base_url(&request, mounted_at) {
-        Ok(base_url) => base_url,
-        Err(refusal) => return (StatusCode::BAD_REQUEST, refusal.to_string()).into_response(),
+    let site_url = match routes.site.reach.check(&request).and_then(|()| routes.site_url(&request))
+    {
+        Ok(site_url) => site_url,
+        Err(refusal) => return (status_of(&refusal), refusal.to_string()).into_response(),
     };
-    let mut body = Vec::new();
-    json::write(&mut body, &card_at(&routes.service, &base_url));
+    // A caller of a version yet to come learns from the card which ones are spoken.
+    let version =
+        named_version(&request).map_or(Version::V1_0, |named| named.unwrap_or(Version::V0_3));
+    let place = Place { site_url: &site_url, name: routes.agent.name.as_ref() };
+    let body = routes.agent.service.card_at(place, version).raw().to_owned();
 
     // This hasher has fixed keys, so replicas agree on the tag.
     let mut hasher = DefaultHasher::new();
-    hasher.write(&body);
+    hasher.write(body.as_bytes());
     let tag = format!("\"{:016x}\"", hasher.finish());
-    let caching = [(ETAG, tag.as_str()), (CACHE_CONTROL, "max-age=300")];
+    let caching = [(ETAG, tag.as_str()), (CACHE_CONTROL, "max-age=300"), (VARY, "A2A-Version")];
     if is_cached(&request.headers, &tag) {
         return (StatusCode::NOT_MODIFIED, caching).into_response();
     }

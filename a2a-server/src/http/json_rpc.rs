@@ -1,21 +1,21 @@
-//! The JSON-RPC binding. It only frames requests and replies.
+//! The JSON-RPC binding, in both versions. It only frames requests and replies.
 
 use std::sync::Arc;
 
 use a2akit_core::jsonrpc::{self, Call, NO_ID};
-use a2akit_core::protocol::{VERSION_HEADER, Version};
-use a2akit_core::{A2AError, ErrorKind, Operation, Request, json};
+use a2akit_core::protocol::Version;
+use a2akit_core::v0_3::Final;
+use a2akit_core::{A2AError, ErrorKind, Request, TaskStatusUpdateEvent, json};
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
-use bytes::Bytes;
-use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
-use http::request::Parts;
-use http::{HeaderValue, StatusCode};
+use http::StatusCode;
 
-use super::body::{RequestBody, check_content_type};
-use super::{Routes, sse};
-use crate::context::Origin;
+use super::Routes;
+use super::body::{JSON, receive};
+use super::exchange::{Exchange, json_response, status_of};
+use super::sse::{self, Framing};
+use crate::engine::{Entry, SharedEvent};
 use crate::service::Reply;
 
 pub(super) async fn handle(
@@ -23,116 +23,103 @@ pub(super) async fn handle(
     request: axum::extract::Request,
 ) -> Response {
     let (parts, body) = request.into_parts();
-    let version = version(&parts);
-    let mut body = RequestBody::new(body);
-    let (origin, bytes) = match receive(&routes, parts, &mut body).await {
-        Ok(received) => received,
-        Err((status, error)) => {
-            body.discard();
-            return error_response(status, NO_ID, &error);
-        }
-    };
-    let limits = &routes.service.engine.limits;
-    let (id, request) = decode(&bytes, version, limits.json_bounds());
-    drop(bytes);
-
-    let reply = async { routes.service.call(origin, request?).await };
-    match reply.await {
-        Ok(Reply::Stream(feed)) => sse::response(feed, id, limits.keep_alive),
-        Ok(Reply::Value(value)) => {
-            let mut body = Vec::with_capacity(1024);
-            jsonrpc::write_result(&mut body, &id, |body| json::write(body, &value));
-            json_response(StatusCode::OK, body)
-        }
-        Err(error) => error_response(status_of(&error), &id, &error),
-    }
+    let mut exchange = Exchange::new(&routes, parts);
+    let response = respond(&mut exchange, body).await;
+    exchange.finish(response)
 }
 
-/// The checks that need no body, and then the body.
-async fn receive(
-    routes: &Routes,
-    parts: Parts,
-    body: &mut RequestBody,
-) -> Result<(Origin, Bytes), (StatusCode, A2AError)> {
-    let with_status = |error: A2AError| match error.kind() {
-        ErrorKind::LimitExceeded => (StatusCode::PAYLOAD_TOO_LARGE, error),
-        ErrorKind::ContentTypeNotSupported => (StatusCode::UNSUPPORTED_MEDIA_TYPE, error),
-        ErrorKind::Timeout => (StatusCode::REQUEST_TIMEOUT, error),
-        _ => (status_of(&error), error),
+async fn respond(exchange: &mut Exchange<'_>, body: Body) -> Response {
+    let bytes = match receive(exchange, body).await {
+        Ok(bytes) => bytes,
+        Err((status, error)) => return error_response(status, NO_ID, &error),
     };
-    routes.reach.check(&parts).map_err(with_status)?;
-    let origin = routes.service.authenticate(parts.headers).await.map_err(with_status)?;
-    check_content_type(&origin.headers).map_err(with_status)?;
-    Ok((origin, body.read(&routes.service.engine.limits).await.map_err(with_status)?))
+    let ((id, decoded), size) = (decode(exchange, &bytes), bytes.len());
+    drop(bytes);
+    let (request, version) = match decoded {
+        Ok(decoded) => decoded,
+        Err(error) => return error_response(StatusCode::OK, &id, &error),
+    };
+    match exchange.call(request, version, size).await {
+        Ok(Reply::Stream(feed)) => {
+            sse::response(feed, Replies { id, version, unfinished: None }, exchange.limits())
+        }
+        Ok(Reply::Whole(response)) => {
+            let mut body = Vec::with_capacity(1024);
+            jsonrpc::write_response(&mut body, &id, &response, version);
+            json_response(StatusCode::OK, JSON, body)
+        }
+        Err(error) => {
+            // JSON-RPC errors travel with 200, but for those that proxies and HTTP clients must act on.
+            use ErrorKind::{PermissionDenied, Unauthenticated, Unavailable};
+            let shows = matches!(error.kind(), Unauthenticated | PermissionDenied | Unavailable);
+            error_response(if shows { status_of(&error) } else { StatusCode::OK }, &id, &error)
+        }
+    }
 }
 
 /// The request's id as JSON, and the request.
-fn decode(
-    bytes: &[u8],
-    version: Result<(), A2AError>,
-    bounds: json::Bounds,
-) -> (String, Result<Request, A2AError>) {
-    match json::checked_text(bytes, bounds).and_then(Call::read) {
-        Ok(call) => {
-            let operation = version.and_then(|()| call.method(Operation::from_name));
-            (
-                call.id().to_owned(),
-                operation.and_then(|operation| operation.read_params(call.params())),
-            )
-        }
+fn decode(exchange: &Exchange<'_>, bytes: &[u8]) -> (String, Result<(Request, Version), A2AError>) {
+    let read = |call: &Call<'_>| {
+        let version = exchange.version()?.unwrap_or(Version::V0_3);
+        Ok((call.request(version)?, version))
+    };
+    match json::checked_text(bytes, exchange.limits().json_bounds()).and_then(Call::read) {
+        Ok(call) => (call.id().to_owned(), read(&call)),
         Err(error) => (NO_ID.to_owned(), Err(error)),
-    }
-}
-
-/// Checks the version, which comes in a header or else in the query.
-fn version(request: &Parts) -> Result<(), A2AError> {
-    let in_query = || {
-        let mut pairs = request.uri.query()?.split('&').filter_map(|pair| pair.split_once('='));
-        pairs.find(|(name, _)| name.eq_ignore_ascii_case(VERSION_HEADER)).map(|(_, value)| value)
-    };
-    let in_header = request.headers.get(VERSION_HEADER).map(|value| value.to_str().unwrap_or("?"));
-    let problem = match in_header.or_else(in_query).filter(|text| !text.is_empty()) {
-        Some(text) if Version::parse(text) == Some(Version::V1_0) => return Ok(()),
-        Some(text) => format!("this agent does not speak A2A {text:.20}"),
-        None => {
-            "a request with no version means A2A 0.3, which this agent does not speak".to_owned()
-        }
-    };
-    Err(A2AError::new(
-        ErrorKind::VersionNotSupported,
-        format!("{problem}; send the header A2A-Version: 1.0"),
-    ))
-}
-
-/// JSON-RPC errors travel with 200, but for those that proxies and HTTP clients must act on.
-fn status_of(error: &A2AError) -> StatusCode {
-    match error.kind() {
-        ErrorKind::Unauthenticated => StatusCode::UNAUTHORIZED,
-        ErrorKind::PermissionDenied => StatusCode::FORBIDDEN,
-        ErrorKind::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
-        _ => StatusCode::OK,
     }
 }
 
 fn error_response(status: StatusCode, id: &str, error: &A2AError) -> Response {
     let mut body = Vec::new();
     jsonrpc::write_error(&mut body, id, error);
-    let mut response = json_response(status, body);
-    match status {
-        StatusCode::UNAUTHORIZED => {
-            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
-        }
-        StatusCode::SERVICE_UNAVAILABLE => {
-            response.headers_mut().insert(RETRY_AFTER, HeaderValue::from_static("1"))
-        }
-        _ => None,
-    };
-    response
+    json_response(status, JSON, body)
 }
 
-fn json_response(status: StatusCode, body: Vec<u8>) -> Response {
-    let mut response = Response::new(Body::from(body));
-    *response.status_mut() = status;
-    response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    response
+/// Each event as a reply to the request.
+struct Replies {
+    id: String,
+    version: Version,
+    /// In 0.3, the status to repeat as `final` if the stream ends with it.
+    unfinished: Option<Box<TaskStatusUpdateEvent>>,
+}
+
+impl Framing for Replies {
+    fn event(&mut self, buffer: &mut Vec<u8>, entry: &Arc<Entry>) {
+        sse::data(buffer, |buffer| {
+            jsonrpc::write_result(buffer, &self.id, |buffer| entry.write_json(buffer, self.version))
+        });
+        if self.version != Version::V0_3 {
+            return;
+        }
+        match &entry.event {
+            SharedEvent::Task(task) if task.state().is_settled() => {
+                let (task_id, context_id, status) =
+                    (task.id.clone(), task.context_id.clone(), task.status.clone());
+                self.unfinished = Some(
+                    TaskStatusUpdateEvent { task_id, context_id, status, ..Default::default() }
+                        .into(),
+                );
+            }
+            SharedEvent::StatusUpdate(update) => {
+                let state = update.status.state;
+                self.unfinished =
+                    (state.is_waiting() && !state.ends_stream()).then(|| update.clone().into());
+            }
+            _ => {}
+        }
+    }
+
+    fn end(&mut self, buffer: &mut Vec<u8>, error: Option<&A2AError>) {
+        match (error, self.unfinished.take()) {
+            (Some(error), _) => {
+                sse::data(buffer, |buffer| jsonrpc::write_error(buffer, &self.id, error))
+            }
+            (None, Some(last)) => sse::data(buffer, |buffer| {
+                jsonrpc::write_result(buffer, &self.id, |buffer| {
+                    json::write(buffer, &Final(&last, true))
+                });
+            }),
+            (None, None) => {}
+        }
+    }
 }

@@ -1,24 +1,29 @@
 //! Accepting connections, with the time-outs and the shutdown that `axum::serve` lacks.
 
 use std::net::SocketAddr;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use a2akit_core::{A2AError, ErrorKind};
 use axum::Router;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto::Builder;
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream, ToSocketAddrs};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
+use tokio_rustls::TlsAcceptor;
 use tokio_util::sync::CancellationToken;
 
 use crate::Limits;
-use crate::engine::Engine;
+use crate::site::Site;
 
 /// Room for a burst of connections. The system may allow less.
 const BACKLOG: u32 = 4096;
@@ -53,14 +58,15 @@ pub(crate) fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr), A2A
     })
 }
 
-/// Serves until `stop` is dropped, and then drains the engine and the connections.
+/// Serves until `stop` is dropped, and then drains the agents and the connections.
 pub(crate) async fn serve(
     listener: TcpListener,
-    router: Router,
-    engine: Arc<Engine>,
+    tls: Option<TlsAcceptor>,
+    site: Arc<Site>,
     mut stop: oneshot::Receiver<()>,
 ) {
-    let acceptor = Arc::new(Acceptor::new(router, &engine.limits));
+    let acceptor =
+        Arc::new(Acceptor::new(super::router(&site), tls, &site.main().service.engine.limits));
     let graceful = GracefulShutdown::new();
     let mut connections = JoinSet::new();
     loop {
@@ -80,7 +86,7 @@ pub(crate) async fn serve(
     drop(listener);
     acceptor.stopping.cancel();
     let closed = tokio::spawn(graceful.shutdown());
-    engine.drain().await;
+    site.drain().await;
     _ = timeout(FLUSH_TIMEOUT, closed).await;
     connections.shutdown().await;
 }
@@ -88,13 +94,14 @@ pub(crate) async fn serve(
 struct Acceptor {
     http: Builder<TokioExecutor>,
     router: Router,
+    tls: Option<TlsAcceptor>,
     stopping: CancellationToken,
     header_timeout: Duration,
     write_timeout: Duration,
 }
 
 impl Acceptor {
-    fn new(router: Router, limits: &Limits) -> Self {
+    fn new(router: Router, tls: Option<TlsAcceptor>, limits: &Limits) -> Self {
         let mut http = Builder::new(TokioExecutor::new());
         http.http1().timer(TokioTimer::new()).header_read_timeout(limits.header_timeout);
         http.http2().timer(TokioTimer::new()).keep_alive_interval(limits.header_timeout);
@@ -104,6 +111,7 @@ impl Acceptor {
         Self {
             http,
             router,
+            tls,
             stopping: CancellationToken::new(),
             header_timeout: limits.header_timeout,
             write_timeout,
@@ -112,27 +120,42 @@ impl Acceptor {
 
     async fn serve(self: Arc<Self>, socket: TcpStream, shutdown: Watcher) {
         _ = socket.set_nodelay(true);
-        let greeting = timeout(self.header_timeout, protocol_is_known(&socket));
-        if self.stopping.run_until_cancelled(greeting).await.is_none_or(|waited| waited.is_err()) {
-            return;
-        }
         let mut socket = TimeoutWriter::new(socket);
         socket.set_timeout(Some(self.write_timeout));
-        let service = TowerToHyperService::new(self.router.clone());
-        let connection = self.http.serve_connection(TokioIo::new(Box::pin(socket)), service);
-        if let Err(cause) = shutdown.watch(connection).await {
+        let socket = Box::pin(socket);
+        let Some(tls) = &self.tls else { return self.speak_http(socket, shutdown).await };
+        // Boxed, so that plain connections do not carry the room for TLS.
+        Box::pin(async {
+            let handshake =
+                self.stopping.run_until_cancelled(timeout(self.header_timeout, tls.accept(socket)));
+            if let Some(Ok(Ok(socket))) = handshake.await {
+                self.speak_http(socket, shutdown).await;
+            }
+        })
+        .await;
+    }
+
+    async fn speak_http(
+        &self,
+        socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        shutdown: Watcher,
+    ) {
+        let has_spoken = AtomicBool::new(false);
+        let router = TowerToHyperService::new(self.router.clone());
+        let service = service_fn(|request| {
+            has_spoken.store(true, Relaxed);
+            router.call(request)
+        });
+        let mut connection =
+            pin!(shutdown.watch(self.http.serve_connection(TokioIo::new(socket), service)));
+        // hyper's own time-out starts only once the first bytes have told HTTP/1 from HTTP/2.
+        let ended = match timeout(self.header_timeout, &mut connection).await {
+            Ok(ended) => ended,
+            Err(_) if has_spoken.load(Relaxed) => connection.await,
+            Err(_) => return,
+        };
+        if let Err(cause) = ended {
             tracing::debug!("a connection ended: {cause}");
         }
-    }
-}
-
-/// Waits until the first bytes tell HTTP/1 from HTTP/2. hyper's own time-out starts only then.
-async fn protocol_is_known(socket: &TcpStream) {
-    const HTTP2_PREFACE: &[u8; 24] = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n";
-    let mut first = [0; HTTP2_PREFACE.len()];
-    while let Ok(length @ 1..24) = socket.peek(&mut first).await
-        && HTTP2_PREFACE.starts_with(&first[..length])
-    {
-        sleep(ACCEPT_RETRY).await;
     }
 }

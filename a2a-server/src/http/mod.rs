@@ -1,36 +1,50 @@
-//! The agent on HTTP: its routes, and the listener that serves them.
+//! The agents on HTTP: their routes, and the listener that serves them.
 
 mod body;
 mod card;
+mod exchange;
 mod json_rpc;
 mod listener;
 mod reach;
+mod rest;
 mod sse;
+mod tls;
 
 use std::sync::Arc;
 
 use a2akit_core::protocol::{CARD_PATH, OLD_CARD_PATH};
 use axum::Router;
-use axum::routing::{get, post};
+use axum::routing::{any, get, post};
 
-pub(crate) use card::card_at;
 pub(crate) use listener::{bind, resolve, serve};
 pub(crate) use reach::Reach;
+pub(crate) use tls::tls_acceptor;
 
-use crate::service::Service;
+use crate::site::{Agent, Site};
 
-const RPC_PATH: &str = "/a2a";
+pub(crate) const RPC_PATH: &str = "/a2a";
 
+/// The state of one agent's routes.
 struct Routes {
-    service: Arc<Service>,
-    reach: Reach,
+    site: Arc<Site>,
+    agent: Arc<Agent>,
+    /// What the agent's paths begin with.
+    prefix: String,
 }
 
-pub(crate) fn router(service: Arc<Service>, reach: Reach) -> Router {
-    Router::new()
-        .route(RPC_PATH, post(json_rpc::handle))
-        .route(&format!("{RPC_PATH}/"), post(json_rpc::handle))
-        .route(CARD_PATH, get(card::handle))
-        .route(OLD_CARD_PATH, get(card::handle))
-        .with_state(Arc::new(Routes { service, reach }))
+pub(crate) fn router(site: &Arc<Site>) -> Router {
+    site.agents.iter().fold(Router::new(), |router, agent| {
+        let prefix = agent.name.as_ref().map(|name| format!("/{name}")).unwrap_or_default();
+        let routes = Router::new()
+            .route(&format!("{prefix}{RPC_PATH}"), post(json_rpc::handle))
+            .route(&format!("{prefix}{RPC_PATH}/"), post(json_rpc::handle))
+            .route(&format!("{prefix}{RPC_PATH}/{{*operation}}"), any(rest::handle))
+            .route(&format!("{prefix}{CARD_PATH}"), get(card::handle))
+            .route(&format!("{prefix}{OLD_CARD_PATH}"), get(card::handle));
+        router.merge(routes.with_state(Arc::new(Routes {
+            site: site.clone(),
+            agent: agent.clone(),
+            prefix,
+        })))
+    })
 }

@@ -10,7 +10,6 @@ use url::Url;
 
 use super::RPC_PATH;
 
-#[derive(Clone)]
 pub(crate) enum Reach {
     /// By this base URL, through a proxy that may rewrite `Host`.
     Public(String),
@@ -62,7 +61,12 @@ impl Reach {
     }
 
     /// The base URL for a request that reached the routes under `prefix`.
-    pub(super) fn base_url(&self, request: &Parts, prefix: &str) -> Result<String, A2AError> {
+    pub(super) fn base_url(
+        &self,
+        request: &Parts,
+        scheme: &str,
+        prefix: &str,
+    ) -> Result<String, A2AError> {
         if let Some(url) = self.public_url() {
             return Ok(url.to_owned());
         }
@@ -76,7 +80,7 @@ impl Reach {
             _ => authority.host(),
         };
         let port = authority.port_u16().map(|port| format!(":{port}")).unwrap_or_default();
-        Ok(format!("http://{host}{port}{prefix}"))
+        Ok(format!("{scheme}://{host}{port}{prefix}"))
     }
 }
 

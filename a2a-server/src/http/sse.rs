@@ -2,25 +2,45 @@
 
 use std::convert::Infallible;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use a2akit_core::jsonrpc;
+use a2akit_core::A2AError;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::Stream;
 use tokio::time::{Instant, Sleep};
 
-use crate::engine::Feed;
+use crate::Limits;
+use crate::engine::{Entry, Feed};
 
 /// A large event goes out in pieces, so that a slow reader can be told from a stalled one.
 const PIECE_BYTES: usize = 256 << 10;
 
-pub(super) fn response(feed: Feed, request_id: String, keep_alive: Option<Duration>) -> Response {
-    let keep_alive =
-        keep_alive.map(|period| KeepAlive { period, last_write: Instant::now(), timer: None });
-    let events = Events { feed, request_id, unsent: Bytes::new(), keep_alive };
+/// How a binding puts events in a stream.
+pub(super) trait Framing: Send + Unpin + 'static {
+    fn event(&mut self, buffer: &mut Vec<u8>, entry: &Arc<Entry>);
+
+    /// Called once, after the last event.
+    fn end(&mut self, buffer: &mut Vec<u8>, error: Option<&A2AError>);
+}
+
+/// Appends one event, whose data `write` appends on one line.
+pub(super) fn data(buffer: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
+    buffer.extend_from_slice(b"data: ");
+    write(buffer);
+    buffer.extend_from_slice(b"\n\n");
+}
+
+pub(super) fn response(feed: Feed, framing: impl Framing, limits: &Limits) -> Response {
+    let keep_alive = limits.keep_alive.map(|period| KeepAlive {
+        period,
+        last_write: Instant::now(),
+        timer: None,
+    });
+    let events = Events { feed, framing: Some(framing), unsent: Bytes::new(), keep_alive };
     let headers = [
         ("content-type", "text/event-stream"),
         ("cache-control", "no-cache, no-transform"),
@@ -30,38 +50,30 @@ pub(super) fn response(feed: Feed, request_id: String, keep_alive: Option<Durati
     (headers, Body::from_stream(events)).into_response()
 }
 
-struct Events {
+struct Events<F> {
     feed: Feed,
-    request_id: String,
+    /// Gone once the stream has ended.
+    framing: Option<F>,
     unsent: Bytes,
     keep_alive: Option<KeepAlive>,
 }
 
-impl Events {
+impl<F: Framing> Events<F> {
     fn poll_encoded(&mut self, context: &mut Context<'_>) -> Poll<Option<Vec<u8>>> {
+        let Some(framing) = &mut self.framing else { return Poll::Ready(None) };
         let mut batch = Vec::new();
-        let Some(outcome) = std::task::ready!(self.feed.poll_batch(context, &mut batch)) else {
-            return Poll::Ready(None);
-        };
+        let outcome = std::task::ready!(self.feed.poll_batch(context, &mut batch));
         let mut encoded = Vec::with_capacity(320 * batch.len());
-        let mut frame = |write: &dyn Fn(&mut Vec<u8>)| {
-            encoded.extend_from_slice(b"data: ");
-            write(&mut encoded);
-            encoded.extend_from_slice(b"\n\n");
-        };
-        for entry in batch {
-            frame(&|buffer| {
-                jsonrpc::write_result(buffer, &self.request_id, |buffer| entry.write_json(buffer))
-            });
+        batch.into_iter().for_each(|entry| framing.event(&mut encoded, &entry));
+        if !matches!(outcome, Some(Ok(()))) {
+            framing.end(&mut encoded, outcome.and_then(Result::err).as_ref());
+            self.framing = None;
         }
-        if let Err(error) = outcome {
-            frame(&|buffer| jsonrpc::write_error(buffer, &self.request_id, &error));
-        }
-        Poll::Ready(Some(encoded))
+        Poll::Ready(Some(encoded).filter(|encoded| !encoded.is_empty()))
     }
 }
 
-impl Stream for Events {
+impl<F: Framing> Stream for Events<F> {
     type Item = Result<Bytes, Infallible>;
 
     fn poll_next(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {

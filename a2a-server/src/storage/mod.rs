@@ -9,7 +9,10 @@ mod scoped;
 use std::hash::{BuildHasher, Hash, Hasher};
 use std::sync::{Arc, LazyLock};
 
-use a2akit_core::{A2AError, Event, Id, Message, Size, Task, TaskState, Timestamp};
+use a2akit_core::protocol::Version;
+use a2akit_core::{
+    A2AError, Event, Id, Message, Size, Task, TaskPushNotificationConfig, TaskState, Timestamp,
+};
 use async_trait::async_trait;
 
 pub use memory::{InMemoryStorage, Retention};
@@ -60,6 +63,15 @@ pub struct StoredTask {
     pub version: u64,
 }
 
+/// A task's webhook.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Webhook {
+    /// Where and how to post, with its id filled in.
+    pub config: TaskPushNotificationConfig,
+    /// The version of A2A in which it was set, and so in which it is posted to.
+    pub version: Version,
+}
+
 /// Which of a caller's tasks to list.
 #[derive(Clone, Debug, Default)]
 pub struct TaskQuery {
@@ -102,6 +114,13 @@ pub trait TaskStorage: Send + Sync + 'static {
 
     /// A page of tasks.
     async fn list(&self, query: &TaskQuery) -> Result<TaskPage, A2AError>;
+
+    /// A task's webhooks, or a `TaskNotFound` error.
+    async fn webhooks(&self, task: &StorageKey) -> Result<Vec<Webhook>, A2AError>;
+
+    /// Replaces a task's webhooks. They go when the task does.
+    async fn set_webhooks(&self, task: &StorageKey, webhooks: Vec<Webhook>)
+    -> Result<(), A2AError>;
 
     /// Called before each turn is accepted. A store that is full refuses here, so that work which is
     /// already running can finish.

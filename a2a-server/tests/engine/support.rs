@@ -139,6 +139,18 @@ impl TaskStorage for SlowStorage {
     async fn list(&self, query: &TaskQuery) -> Result<TaskPage, A2AError> {
         self.memory.list(query).await
     }
+
+    async fn webhooks(&self, task: &StorageKey) -> Result<Vec<Webhook>, A2AError> {
+        self.memory.webhooks(task).await
+    }
+
+    async fn set_webhooks(
+        &self,
+        task: &StorageKey,
+        webhooks: Vec<Webhook>,
+    ) -> Result<(), A2AError> {
+        self.memory.set_webhooks(task, webhooks).await
+    }
 }
 
 #[async_trait]

@@ -15,7 +15,7 @@ use a2akit_core::{A2AError, ErrorKind, Event, Message, Size};
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{MessageStorage, StorageKey, StoredTask, TaskPage, TaskQuery, TaskStorage};
+use super::{MessageStorage, StorageKey, StoredTask, TaskPage, TaskQuery, TaskStorage, Webhook};
 use crate::sharded::Sharded;
 
 /// Nanoseconds since the store was made. No two ticks are equal.
@@ -95,6 +95,18 @@ impl TaskStorage for InMemoryStorage {
 
     async fn list(&self, query: &TaskQuery) -> Result<TaskPage, A2AError> {
         self.page(query)
+    }
+
+    async fn webhooks(&self, task: &StorageKey) -> Result<Vec<Webhook>, A2AError> {
+        self.with_webhooks(task, |webhooks| webhooks.to_vec())
+    }
+
+    async fn set_webhooks(
+        &self,
+        task: &StorageKey,
+        webhooks: Vec<Webhook>,
+    ) -> Result<(), A2AError> {
+        self.with_webhooks(task, |stored| *stored = webhooks.into())
     }
 
     async fn make_room(&self) -> Result<(), A2AError> {

@@ -8,7 +8,7 @@ use a2akit_core::{A2AError, Event, Id, Reducer, Size, Task, TaskState, Timestamp
 use super::timeline::{Listed, Place, Timeline};
 use super::{InMemoryStorage, Tick};
 use crate::sharded::KeyMap;
-use crate::storage::{StorageKey, StoredTask, TaskPage, TaskQuery};
+use crate::storage::{StorageKey, StoredTask, TaskPage, TaskQuery, Webhook};
 
 /// What a task's map entry and index entries take.
 const RECORD_BYTES: usize = 256;
@@ -28,6 +28,7 @@ struct Record {
     unapplied: Vec<Event>,
     reducer: Reducer,
     version: u64,
+    webhooks: Box<[Webhook]>,
     place: Place,
     bytes: usize,
 }
@@ -38,6 +39,21 @@ impl Record {
             self.reducer.apply(Arc::make_mut(&mut self.task), event);
         }
     }
+}
+
+fn bytes_of(webhooks: &[Webhook]) -> usize {
+    let bytes = |Webhook { config, .. }: &Webhook| {
+        let header = config
+            .authentication
+            .as_ref()
+            .map_or(0, |it| it.scheme.len() + it.credentials.expose().len());
+        size_of::<Webhook>()
+            + config.id.len()
+            + config.url.len()
+            + config.token.expose().len()
+            + header
+    };
+    webhooks.iter().map(bytes).sum()
 }
 
 /// A task's move in the indexes, which happens whenever its status is set.
@@ -108,7 +124,7 @@ impl InMemoryStorage {
 
     pub(super) fn remove_task(&self, shard: &mut Shard, key: &StorageKey) {
         if let Some(record) = shard.records.remove(key) {
-            self.resize(record.bytes, 0);
+            self.resize(record.bytes + bytes_of(&record.webhooks), 0);
             let context = StorageKey::new(key.owner(), &record.task.context_id);
             let from = Some((record.place, record.task.state()));
             self.move_task(shard, key, &context, Move { from, to: None });
@@ -125,6 +141,22 @@ impl InMemoryStorage {
         let record = shard.records.get_mut(key)?;
         record.catch_up();
         Some(StoredTask { task: record.task.clone(), version: record.version })
+    }
+
+    pub(super) fn with_webhooks<T>(
+        &self,
+        key: &StorageKey,
+        visit: impl FnOnce(&mut Box<[Webhook]>) -> T,
+    ) -> Result<T, A2AError> {
+        let mut shard = self.tasks.of(key);
+        let webhooks = &mut shard
+            .records
+            .get_mut(key)
+            .ok_or_else(|| A2AError::task_not_found(key.id()))?
+            .webhooks;
+        let (old_bytes, result) = (bytes_of(webhooks), visit(webhooks));
+        self.resize(old_bytes, bytes_of(webhooks));
+        Ok(result)
     }
 
     pub(super) fn page(&self, query: &TaskQuery) -> Result<TaskPage, A2AError> {

@@ -1,0 +1,131 @@
+//! Fetching a card over HTTP, and keeping it for as long as its server allows.
+
+use std::time::Duration;
+
+use a2akit_core::protocol::Version;
+use a2akit_core::{A2AError, CardDocument, ErrorKind};
+use backon::Retryable;
+use reqwest::StatusCode;
+use reqwest::header::{AGE, CACHE_CONTROL, ETAG, HeaderMap, HeaderValue, IF_NONE_MATCH, LOCATION};
+use tokio::time::Instant;
+use url::Url;
+
+use super::network::{connection_error, status_error};
+use super::{Network, parse_http_url, shown};
+use crate::credentials::with_credentials;
+use crate::route::backoff;
+
+const MAX_CARD_BYTES: usize = 4 << 20;
+const MAX_REDIRECTS: usize = 5;
+const MAX_AGE_SECONDS: u64 = 24 * 60 * 60;
+
+#[derive(Clone)]
+pub(crate) struct FetchedCard {
+    pub(crate) url: Url,
+    pub(crate) document: CardDocument,
+    pub(crate) fresh_until: Instant,
+    tag: Option<HeaderValue>,
+}
+
+enum Hop {
+    Card(Box<FetchedCard>),
+    Redirect(Url),
+}
+
+impl Network {
+    /// Fetches a card, unless `held` is still the one at the URL. None there is `AgentNotFound`.
+    pub(crate) async fn get_card(
+        &self,
+        url: &Url,
+        held: Option<&FetchedCard>,
+    ) -> Result<FetchedCard, A2AError> {
+        // A wrong URL or a stopped agent is worth reporting at once.
+        let may_pass = |error: &A2AError| {
+            matches!(error.kind(), ErrorKind::ConnectionLost | ErrorKind::Unavailable)
+        };
+        let attempt = || self.follow_redirects(url, held.filter(|held| held.url == *url));
+        attempt.retry(backoff().with_max_times(self.settings.retries)).when(may_pass).await
+    }
+
+    /// Redirects are followed here, so that each hop gets only its own origin's credentials.
+    async fn follow_redirects(
+        &self,
+        first: &Url,
+        held: Option<&FetchedCard>,
+    ) -> Result<FetchedCard, A2AError> {
+        let mut url = first.clone();
+        for _ in 0..=MAX_REDIRECTS {
+            let mut headers = self.headers(self.settings.version.unwrap_or(Version::V1_0))?;
+            headers.extend(held.and_then(|held| held.tag.clone()).map(|tag| (IF_NONE_MATCH, tag)));
+            let provider = self.provider(&url, None);
+            match with_credentials(provider.as_deref(), headers, |headers| {
+                self.get(&url, headers, held)
+            })
+            .await?
+            {
+                Hop::Card(card) => return Ok(FetchedCard { url: first.clone(), ..*card }),
+                Hop::Redirect(next) => url = parse_http_url(next.as_str(), ErrorKind::InvalidCard)?,
+            }
+        }
+        Err(A2AError::new(
+            ErrorKind::InvalidCard,
+            format!("{} is behind more than {MAX_REDIRECTS} redirects", shown(first)),
+        ))
+    }
+
+    async fn get(
+        &self,
+        url: &Url,
+        headers: HeaderMap,
+        held: Option<&FetchedCard>,
+    ) -> Result<Hop, A2AError> {
+        let sent = self.http(url)?.get(url.clone()).headers(headers).send();
+        let response = self
+            .within(Some(self.settings.timeout), url, sent)
+            .await?
+            .map_err(|it| connection_error(url, it))?;
+        let (status, headers) = (response.status(), response.headers());
+        let location = headers.get(LOCATION).and_then(|value| url.join(value.to_str().ok()?).ok());
+        if let Some(next) = location.filter(|_| status.is_redirection()) {
+            return Ok(Hop::Redirect(next));
+        }
+        let (fresh_until, tag) = (Instant::now() + freshness(headers), headers.get(ETAG).cloned());
+        let body = self.read_body(response, MAX_CARD_BYTES).await?;
+        let card = match (status, held) {
+            (StatusCode::NOT_MODIFIED, Some(held)) => FetchedCard { fresh_until, ..held.clone() },
+            (StatusCode::OK, _) => FetchedCard {
+                url: url.clone(),
+                document: CardDocument::read(&body)?,
+                fresh_until,
+                tag,
+            },
+            (StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED | StatusCode::GONE, _) => {
+                return Err(A2AError::new(
+                    ErrorKind::AgentNotFound,
+                    format!("there is no card at {}", shown(url)),
+                ));
+            }
+            _ => return Err(status_error(url, status, &body)),
+        };
+        Ok(Hop::Card(card.into()))
+    }
+}
+
+/// How long a response may be used without asking again.
+fn freshness(headers: &HeaderMap) -> Duration {
+    let text = |name| {
+        headers
+            .get(name)
+            .and_then(|value| value.to_str().ok())
+            .unwrap_or_default()
+            .to_ascii_lowercase()
+    };
+    let directives = text(CACHE_CONTROL);
+    let max_age = directives
+        .split(',')
+        .find_map(|it| it.trim().strip_prefix("max-age=")?.parse::<u64>().ok());
+    let max_age = max_age
+        .filter(|_| !directives.contains("no-cache") && !directives.contains("no-store"))
+        .unwrap_or(0);
+    Duration::from_secs(max_age.saturating_sub(text(AGE).parse().unwrap_or(0)).min(MAX_AGE_SECONDS))
+}

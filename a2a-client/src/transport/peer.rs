@@ -1,0 +1,117 @@
+//! The interfaces of an agent's card that this client can call.
+
+use std::sync::Arc;
+
+use a2akit_core::protocol::{self, Version};
+use a2akit_core::{A2AError, AgentCard, AgentInterface, ErrorKind, Id};
+use reqwest::header::HeaderMap;
+use url::Url;
+
+use super::{Network, parse_http_url};
+use crate::{CredentialProvider, FoundAgent};
+
+/// A card may list any number, and each that is tried takes time.
+const MAX_INTERFACES: usize = 16;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Binding {
+    JsonRpc,
+    Rest,
+}
+
+/// An agent, with one interface by which it is called.
+pub(crate) struct Peer {
+    pub(crate) identity: String,
+    pub(crate) card: Arc<AgentCard>,
+    pub(crate) interface: AgentInterface,
+    pub(crate) url: Url,
+    pub(crate) network: Arc<Network>,
+    pub(super) binding: Binding,
+    pub(super) version: Version,
+    pub(super) headers: HeaderMap,
+    pub(super) provider: Option<Arc<dyn CredentialProvider>>,
+}
+
+impl Peer {
+    /// The agent's usable interfaces: those of 1.0 first, and otherwise in the card's order.
+    pub(crate) fn all(
+        found: FoundAgent,
+        network: &Arc<Network>,
+    ) -> Result<Vec<Arc<Self>>, A2AError> {
+        network.verify(&found.document)?;
+        let card = Arc::new(found.document.into_card());
+        let (identity, address, settings) =
+            (&found.identity, found.address.as_deref(), &network.settings);
+        let spoken = card.supported_interfaces.iter().filter_map(|interface| {
+            let version = interface
+                .version()
+                .filter(|it| settings.version.is_none_or(|chosen| chosen == *it))?;
+            let is_chosen = settings
+                .binding
+                .as_ref()
+                .is_none_or(|it| it.eq_ignore_ascii_case(&interface.protocol_binding));
+            Some((
+                interface,
+                binding(&interface.protocol_binding, version).filter(|_| is_chosen)?,
+                version,
+            ))
+        });
+        let peer = |(interface, binding, version): (&AgentInterface, _, _)| {
+            let url = parse_http_url(&interface.url, ErrorKind::InvalidCard)?;
+            let (headers, provider) = (network.headers(version)?, network.provider(&url, address));
+            let (identity, card, interface, network) =
+                (identity.clone(), card.clone(), interface.clone(), network.clone());
+            Ok(Arc::new(Self {
+                identity,
+                card,
+                interface,
+                url,
+                network,
+                binding,
+                version,
+                headers,
+                provider,
+            }))
+        };
+        let mut problem = None;
+        let usable = spoken
+            .take(MAX_INTERFACES)
+            .filter_map(|it| peer(it).map_err(|error: A2AError| problem = Some(error)).ok());
+        let mut peers: Vec<_> = usable.collect();
+        peers.sort_by_key(|peer| std::cmp::Reverse(peer.version));
+        if peers.is_empty() {
+            Err(problem.unwrap_or_else(|| nothing_spoken(identity, &card)))
+        } else {
+            Ok(peers)
+        }
+    }
+
+    pub(crate) fn streams(&self) -> bool {
+        self.card.capabilities.streaming == Some(true)
+    }
+
+    pub(super) fn tenant(&self) -> Option<&Id> {
+        self.interface.tenant.as_ref().filter(|_| self.version != Version::V0_3)
+    }
+}
+
+/// In 0.3, REST and gRPC are further dialects, which are not spoken.
+fn binding(name: &str, version: Version) -> Option<Binding> {
+    match (name, version) {
+        (protocol::JSON_RPC, _) => Some(Binding::JsonRpc),
+        (protocol::REST, Version::V1_0) => Some(Binding::Rest),
+        _ => None,
+    }
+}
+
+fn nothing_spoken(identity: &str, card: &AgentCard) -> A2AError {
+    let offered = card.supported_interfaces.iter().take(MAX_INTERFACES);
+    let offered: Vec<_> = offered
+        .map(|it| format!("{:.60} {:.10}", it.protocol_binding, it.protocol_version))
+        .collect();
+    let problem = format!(
+        "{identity} offers {}, and this client is set to use none of them",
+        offered.join(", ")
+    );
+    A2AError::new(ErrorKind::VersionNotSupported, problem)
+}

@@ -1,0 +1,138 @@
+mod details;
+mod kind;
+
+use std::error::Error;
+use std::fmt;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+pub(crate) use details::ErrorObject;
+pub use kind::ErrorKind;
+
+use crate::Id;
+
+/// The error of every a2akit call: a kind to match on, a message, and the cause.
+///
+/// ```
+/// use a2akit_core::{A2AError, ErrorKind};
+///
+/// let error = A2AError::invalid_param("message.parts", "must hold a CSV file");
+/// assert_eq!(error.kind(), ErrorKind::InvalidParams);
+/// assert_eq!(error.to_string(), "message.parts: must hold a CSV file");
+/// ```
+#[derive(Clone)]
+pub struct A2AError(Box<Inner>);
+
+#[derive(Clone)]
+struct Inner {
+    kind: ErrorKind,
+    message: String,
+    field: Option<String>,
+    task_id: Option<Id>,
+    remote: Option<(i64, Option<Value>)>,
+    source: Option<Arc<dyn Error + Send + Sync>>,
+}
+
+impl A2AError {
+    /// An error of the given kind.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self(Box::new(Inner {
+            kind,
+            message,
+            field: None,
+            task_id: None,
+            remote: None,
+            source: None,
+        }))
+    }
+
+    /// A wrong parameter, named by its JSON path.
+    pub fn invalid_param(field: impl Into<String>, problem: impl fmt::Display) -> Self {
+        let field = field.into();
+        let mut error = Self::new(ErrorKind::InvalidParams, format!("{field}: {problem}"));
+        error.0.field = Some(field);
+        error
+    }
+
+    /// A task that does not exist for this caller.
+    pub fn task_not_found(task_id: &Id) -> Self {
+        Self::new(ErrorKind::TaskNotFound, format!("task {task_id} was not found"))
+            .with_task_id(task_id)
+    }
+
+    /// Adds the cause. It is never sent to a peer.
+    pub fn with_source(mut self, source: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
+        self.0.source = Some(source.into().into());
+        self
+    }
+
+    /// Names the task that the error concerns.
+    pub fn with_task_id(mut self, task_id: impl Into<Id>) -> Self {
+        self.0.task_id = Some(task_id.into());
+        self
+    }
+
+    /// Marks the error as another agent's, with the code and the data that it sent.
+    pub fn with_remote(mut self, code: i64, data: Option<Value>) -> Self {
+        self.0.remote = Some((code, data));
+        self
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The text, without the cause.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The JSON-RPC code: the peer's own, where it sent the error.
+    pub fn code(&self) -> i64 {
+        self.0.remote.as_ref().map_or(self.kind().code(), |(code, _)| *code)
+    }
+
+    /// The JSON path of the parameter that was wrong.
+    pub fn field(&self) -> Option<&str> {
+        self.0.field.as_deref()
+    }
+
+    /// The task that the error concerns. After a lost stream, use it to get the task later.
+    pub fn task_id(&self) -> Option<&Id> {
+        self.0.task_id.as_ref()
+    }
+
+    /// Whether the error came from calling another agent. A server does not pass such errors on.
+    pub fn is_remote(&self) -> bool {
+        self.0.remote.is_some()
+    }
+
+    /// The error's `data`, as the peer sent it.
+    pub fn data(&self) -> Option<&Value> {
+        self.0.remote.as_ref()?.1.as_ref()
+    }
+}
+
+impl fmt::Display for A2AError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // Messages quote peers, and errors end up in terminals.
+        formatter.write_str(&crate::printable(self.message()))
+    }
+}
+
+impl fmt::Debug for A2AError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:?}: {self}", self.kind())?;
+        std::iter::successors(self.source(), |cause| (*cause).source())
+            .try_for_each(|cause| write!(formatter, ": {cause}"))
+    }
+}
+
+impl Error for A2AError {
+    fn source(&self) -> Option<&(dyn Error + 'static)> {
+        self.0.source.as_deref().map(|source| source as _)
+    }
+}

@@ -1,0 +1,301 @@
+use bytes::Bytes;
+use serde::de::{self, DeserializeOwned};
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+
+use super::{Old, ROLE_WORDS, WRAPPED_DATA};
+use crate::jsonrpc::Received;
+use crate::lenient::{EnumIndex, Int, NonEmpty};
+use crate::model::part_json::Base64;
+use crate::model::*;
+use crate::response::Source;
+use crate::{A2AError, Id, Operation, Request, Response, Text, json};
+
+impl<T> From<T> for Old<T> {
+    fn from(value: T) -> Self {
+        Self(value)
+    }
+}
+
+impl<T> Old<T> {
+    fn into_field<F: From<T>>(self) -> F {
+        self.0.into()
+    }
+}
+
+/// Implements `Deserialize` for `Old<T>` by reading another shape and converting it.
+macro_rules! read_via {
+    ($($type:ty, |$shape:ident: $shape_type:ty| $convert:expr;)*) => {$(
+        impl<'de> Deserialize<'de> for Old<$type> {
+            fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let $shape = <$shape_type>::deserialize(deserializer)?;
+                let converted: Result<$type, &str> = $convert;
+                converted.map(Self).map_err(de::Error::custom)
+            }
+        }
+    )*};
+}
+
+/// Defines a struct that is only read.
+macro_rules! shape {
+    ($name:ident { $($field:ident: $type:ty $(as $reader:ty)?),* $(,)? }) => {
+        #[derive(Default)]
+        struct $name { $($field: $type),* }
+        read_struct!($name { $($field $(as $reader)?),* });
+    };
+}
+
+impl<'de> Deserialize<'de> for Old<Role> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_str(EnumIndex(ROLE_WORDS)).map(|index| Self(Role::ALL[index]))
+    }
+}
+
+impl<'de> Deserialize<'de> for Old<TaskState> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer
+            .deserialize_str(EnumIndex(STATE_WORDS))
+            .map(|index| Self(TaskState::ALL[index]))
+    }
+}
+
+/// A list whose items are in the old shape.
+struct Many<T>(Vec<T>);
+
+impl<T> Many<T> {
+    fn into_field(self) -> Vec<T> {
+        self.0
+    }
+}
+
+impl<'de, T> Deserialize<'de> for Many<T>
+where
+    Old<T>: Deserialize<'de>,
+{
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let mut items: Vec<T> =
+            Vec::<Old<T>>::deserialize(deserializer)?.into_iter().map(|item| item.0).collect();
+        items.shrink_to_fit();
+        Ok(Self(items))
+    }
+}
+
+read_struct!(Message as Old<Message> {
+    message_id,
+    role as Old<Role>,
+    parts as Many<Part>,
+    context_id as NonEmpty,
+    task_id as NonEmpty,
+    metadata,
+    extensions,
+    reference_task_ids,
+});
+read_struct!(TaskStatus as Old<TaskStatus> { state as Old<TaskState>, message as Old<Box<Message>>, timestamp });
+read_struct!(Artifact as Old<Artifact> {
+    artifact_id,
+    parts as Many<Part>,
+    name as NonEmpty<String>,
+    description as NonEmpty<String>,
+    metadata,
+    extensions,
+});
+read_struct!(SendMessageRequest as Old<SendMessageRequest> {
+    message as Old<Message>,
+    configuration as Old<SendMessageConfiguration>,
+    metadata,
+    tenant as NonEmpty,
+});
+
+shape!(AnyPart { text: Option<Text>, file: Option<File>, data: Option<Value>, metadata: Metadata });
+shape!(File { bytes: Option<Base64<Bytes>>, uri: Option<String>, name: Option<String>, mime_type: Option<String> });
+shape!(Configuration {
+    accepted_output_modes: Vec<String>,
+    blocking: Option<bool>,
+    history_length: Option<i32> as Int,
+    push_notification_config: Option<Webhook>,
+});
+shape!(Webhook { id: Id, url: String, token: Secret, authentication: Option<Authentication> });
+shape!(Authentication { schemes: Vec<String>, credentials: Secret });
+shape!(TaskWebhook { task_id: Id, push_notification_config: Webhook });
+shape!(WebhookName { id: Id, push_notification_config_id: Option<Id> as NonEmpty });
+// `kind` may come last, so every kind's fields are read.
+shape!(AnyEvent {
+    kind: String,
+    task_id: Id,
+    context_id: Id,
+    artifact: Artifact as Old<Artifact>,
+    append: bool,
+    last_chunk: bool,
+    status: TaskStatus as Old<TaskStatus>,
+    metadata: Metadata,
+    id: Id,
+    artifacts: Vec<Artifact> as Many<Artifact>,
+    history: Vec<Message> as Many<Message>,
+    message_id: Id,
+    role: Role as Old<Role>,
+    parts: Vec<Part> as Many<Part>,
+    extensions: Vec<String>,
+    reference_task_ids: Vec<Id>,
+});
+
+read_via! {
+    Box<Message>, |message: Old<Message>| Ok(Box::new(message.0));
+    Part, |part: AnyPart| part.convert();
+    Event, |event: AnyEvent| event.convert();
+    TaskPushNotificationConfig, |it: TaskWebhook| Ok(it.push_notification_config.of_task(it.task_id));
+    SendMessageConfiguration, |it: Configuration| Ok(SendMessageConfiguration {
+        accepted_output_modes: it.accepted_output_modes,
+        task_push_notification_config: it.push_notification_config.map(|webhook| webhook.of_task(Id::default()).into()),
+        history_length: it.history_length,
+        return_immediately: it.blocking == Some(false),
+    });
+    SendMessageResponse, |event: Old<Event>| match event.0 {
+        Event::Task(task) => Ok(SendMessageResponse::Task(task)),
+        Event::Message(message) => Ok(SendMessageResponse::Message(message)),
+        _ => Err("is neither a task nor a message"),
+    };
+    Task, |event: Old<Event>| if let Event::Task(task) = event.0 { Ok(task) } else { Err("is not a task") };
+}
+
+impl AnyPart {
+    fn convert(self) -> Result<Part, &'static str> {
+        let Self { text, file, data, mut metadata } = self;
+        let part = match (text, file, data) {
+            (Some(text), None, None) => Part::text(text),
+            (None, Some(File { bytes, uri, name, mime_type }), None) => {
+                let content = bytes.map(|bytes| Part::raw(bytes.0)).or(uri.map(Part::url));
+                Part {
+                    filename: name,
+                    media_type: mime_type,
+                    ..content.ok_or("the file has neither bytes nor uri")?
+                }
+            }
+            (None, None, Some(Value::Object(mut data)))
+                if metadata.remove(WRAPPED_DATA) == Some(true.into()) =>
+            {
+                data.remove("value").unwrap_or_else(|| data.into()).into()
+            }
+            (None, None, Some(data)) => data.into(),
+            _ => return Err("needs exactly one of text, file and data"),
+        };
+        Ok(Part { metadata, ..part })
+    }
+}
+
+impl AnyEvent {
+    fn convert(self) -> Result<Event, &'static str> {
+        let Self {
+            kind, task_id, context_id, artifact, append, last_chunk, status, metadata, ..
+        } = self;
+        let Self {
+            id,
+            artifacts,
+            history,
+            message_id,
+            role,
+            parts,
+            extensions,
+            reference_task_ids,
+            ..
+        } = self;
+        let if_set = |id: Id| Some(id).filter(|id| !id.is_empty());
+        // Some agents leave `kind` off a task or a message.
+        let implied = if !id.is_empty() {
+            "task"
+        } else if !parts.is_empty() {
+            "message"
+        } else {
+            ""
+        };
+        Ok(match if kind.is_empty() { implied } else { &kind } {
+            "task" => Task { id, context_id, status, artifacts, history, metadata }.into(),
+            "status-update" => {
+                TaskStatusUpdateEvent { task_id, context_id, status, metadata }.into()
+            }
+            "artifact-update" => TaskArtifactUpdateEvent {
+                task_id,
+                context_id,
+                artifact,
+                append,
+                last_chunk,
+                metadata,
+            }
+            .into(),
+            "message" => {
+                let (task_id, context_id) = (if_set(task_id), if_set(context_id));
+                Message {
+                    message_id,
+                    context_id,
+                    task_id,
+                    role,
+                    parts,
+                    metadata,
+                    extensions,
+                    reference_task_ids,
+                }
+                .into()
+            }
+            _ => return Err("needs the kind task, message, status-update or artifact-update"),
+        })
+    }
+}
+
+impl Webhook {
+    fn of_task(self, task_id: Id) -> TaskPushNotificationConfig {
+        let Self { id, url, token, authentication } = self;
+        let authentication = authentication.and_then(|Authentication { schemes, credentials }| {
+            Some(AuthenticationInfo { scheme: schemes.into_iter().next()?, credentials })
+        });
+        TaskPushNotificationConfig { tenant: None, id, task_id, url, token, authentication }
+    }
+}
+
+impl From<WebhookName> for TaskPushNotificationConfigRequest {
+    /// A config that was set with no id has its task's.
+    fn from(WebhookName { id, push_notification_config_id }: WebhookName) -> Self {
+        Self::new(&id, push_notification_config_id.as_ref().unwrap_or(&id))
+    }
+}
+
+pub(crate) fn read_params(operation: Operation, params: &str) -> Result<Request, A2AError> {
+    fn read<T: DeserializeOwned>(params: &str) -> Result<T, A2AError> {
+        json::read(params).map_err(json::ReadError::into_invalid_param)
+    }
+    use Request::*;
+    match operation {
+        Operation::SendMessage => read(params).map(|Old(send)| SendMessage(send)),
+        Operation::SendStreamingMessage => read(params).map(|Old(send)| SendStreamingMessage(send)),
+        Operation::CreateTaskPushNotificationConfig => {
+            read(params).map(|Old(it)| CreateTaskPushNotificationConfig(it))
+        }
+        Operation::GetTaskPushNotificationConfig => {
+            read(params).map(|name: WebhookName| GetTaskPushNotificationConfig(name.into()))
+        }
+        Operation::DeleteTaskPushNotificationConfig => {
+            read(params).map(|name: WebhookName| DeleteTaskPushNotificationConfig(name.into()))
+        }
+        Operation::ListTaskPushNotificationConfigs => {
+            read(params).map(|name: WebhookName| ListTaskPushNotificationConfigs(name.id.into()))
+        }
+        unchanged => unchanged.read_params(params),
+    }
+}
+
+pub(crate) fn read_response(operation: Operation, source: impl Source) -> Received<Response> {
+    use Operation::*;
+    match operation {
+        SendMessage => source.read_as(|Old::<SendMessageResponse>(sent)| sent.into()),
+        GetTask | CancelTask => source.read_as(|Old::<Task>(task)| Response::Task(task.into())),
+        CreateTaskPushNotificationConfig | GetTaskPushNotificationConfig => source
+            .read_as(|Old::<TaskPushNotificationConfig>(config)| Response::Config(config.into())),
+        ListTaskPushNotificationConfigs => {
+            source.read_as(|Many::<TaskPushNotificationConfig>(configs)| {
+                Response::Configs(ListTaskPushNotificationConfigsResponse {
+                    configs,
+                    next_page_token: String::new(),
+                })
+            })
+        }
+        unchanged => Response::read(unchanged, source),
+    }
+}

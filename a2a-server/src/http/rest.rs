@@ -1,0 +1,93 @@
+//! The REST binding. It only frames requests and replies.
+
+use std::sync::Arc;
+
+use a2akit_core::protocol::{A2A_JSON, Version};
+use a2akit_core::rest::{self, NoRoute, Route};
+use a2akit_core::{A2AError, json};
+use axum::body::Body;
+use axum::extract::{Request, State};
+use axum::response::Response;
+use http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
+use http::{HeaderMap, HeaderValue, StatusCode};
+
+use super::body::{JSON, receive};
+use super::exchange::{Exchange, json_response, status_of};
+use super::sse::{self, Framing};
+use super::{RPC_PATH, Routes};
+use crate::engine::Entry;
+use crate::service::{Reply, needs_version};
+
+pub(super) async fn handle(State(routes): State<Arc<Routes>>, request: Request) -> Response {
+    let (parts, body) = request.into_parts();
+    let path = parts.uri.path().get(routes.prefix.len() + RPC_PATH.len()..).unwrap_or_default();
+    let (route, media_type) =
+        (Route::find(parts.method.as_str(), path), reply_type(&parts.headers));
+    let allowed = if let Err(NoRoute::Method(allowed)) = route { Some(allowed) } else { None };
+
+    let mut exchange = Exchange::new(&routes, parts);
+    let mut buffer = Vec::with_capacity(1024);
+    let mut response = match call(&mut exchange, route, body).await {
+        Ok(Reply::Stream(feed)) => sse::response(feed, Bare, exchange.limits()),
+        Ok(Reply::Whole(response)) => {
+            json::write(&mut buffer, &response);
+            json_response(StatusCode::OK, media_type, buffer)
+        }
+        Err((status, error)) => {
+            rest::write_error(&mut buffer, status.as_u16(), &error);
+            json_response(status, media_type, buffer)
+        }
+    };
+    response
+        .headers_mut()
+        .extend(allowed.map(|allowed| (ALLOW, HeaderValue::from_static(allowed))));
+    exchange.finish(response)
+}
+
+async fn call(
+    exchange: &mut Exchange<'_>,
+    route: Result<Route, NoRoute>,
+    body: Body,
+) -> Result<Reply, (StatusCode, A2AError)> {
+    let bytes = receive(exchange, body).await?;
+    let route = route.map_err(|refusal| match refusal {
+        NoRoute::Path => (StatusCode::NOT_FOUND, refusal.into()),
+        NoRoute::Method(_) => (StatusCode::METHOD_NOT_ALLOWED, refusal.into()),
+    })?;
+    let called = async move {
+        if exchange.version()? != Some(Version::V1_0) {
+            return Err(needs_version("REST is served only in A2A 1.0, and no version means 0.3"));
+        }
+        let text = json::checked_text(&bytes, exchange.limits().json_bounds())?;
+        let (request, size) =
+            (route.request(exchange.parts.uri.query().unwrap_or_default(), text)?, bytes.len());
+        drop(bytes);
+        exchange.call(request, Version::V1_0, size).await
+    };
+    called.await.map_err(|error| (status_of(&error), error))
+}
+
+/// Some clients know only plain JSON, so A2A's own type goes to those that name it.
+fn reply_type(headers: &HeaderMap) -> &'static str {
+    let mut named =
+        [ACCEPT, CONTENT_TYPE].into_iter().filter_map(|name| headers.get(name)?.to_str().ok());
+    if named.any(|types| types.contains(A2A_JSON)) { A2A_JSON } else { JSON }
+}
+
+/// Each event as it is.
+struct Bare;
+
+impl Framing for Bare {
+    fn event(&mut self, buffer: &mut Vec<u8>, entry: &Arc<Entry>) {
+        sse::data(buffer, |buffer| entry.write_json(buffer, Version::V1_0));
+    }
+
+    fn end(&mut self, buffer: &mut Vec<u8>, error: Option<&A2AError>) {
+        if let Some(error) = error {
+            buffer.extend_from_slice(b"event: error\n");
+            sse::data(buffer, |buffer| {
+                rest::write_error(buffer, error.kind().http_status(), error)
+            });
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Checks a server's settings, and builds what they describe.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use a2akit_core::{A2AError, ErrorKind, Id};
+
+use super::A2AServer;
+use crate::ServerHandle;
+use crate::card::Place;
+use crate::engine::Engine;
+use crate::http::{self, Reach};
+use crate::modes::Modes;
+use crate::service::Service;
+use crate::site::{Agent, Site};
+use crate::storage::InMemoryStorage;
+use crate::webhook::Poster;
+
+/// The main agent, which has no name, and then those that are mounted on it.
+type Named = Vec<(Option<Id>, A2AServer)>;
+
+fn wrong(problem: impl Into<String>) -> A2AError {
+    A2AError::new(ErrorKind::InvalidConfig, problem)
+}
+
+impl A2AServer {
+    pub(super) async fn listen(mut self, address: SocketAddr) -> Result<ServerHandle, A2AError> {
+        let tls = self
+            .settings
+            .tls_files
+            .take()
+            .map(|(chain, key)| http::tls_acceptor(&chain, &key))
+            .transpose()?;
+        #[cfg_attr(not(feature = "mqtt"), expect(unused_mut))]
+        let mut agents = self.with_mounted()?;
+        let is_local = address.ip().to_canonical().is_loopback();
+        if !is_local && !admit_strangers(&agents) {
+            return Err(wrong(format!(
+                "anyone who can reach {address} could call this agent: \
+                 listen on 127.0.0.1, set an authenticator, or say allow_anonymous"
+            )));
+        }
+        #[cfg(feature = "mqtt")]
+        let registries = agents
+            .iter_mut()
+            .map(|(_, it)| it.settings.registry.take().transpose())
+            .collect::<Result<_, _>>()?;
+
+        let site = assemble(agents, is_local, if tls.is_some() { "https" } else { "http" })?;
+        let handle = ServerHandle::listen(site, address, tls)?;
+        #[cfg(feature = "mqtt")]
+        let handle = handle.register(registries).await?;
+        Ok(handle)
+    }
+
+    pub(super) fn into_router(self) -> Result<axum::Router, A2AError> {
+        if self.settings.tls_files.is_some() {
+            return Err(wrong(
+                "a router cannot end TLS; use start or serve, or leave TLS to the application",
+            ));
+        }
+        let agents = self.with_mounted()?;
+        #[cfg(feature = "mqtt")]
+        if agents.iter().any(|(_, agent)| agent.settings.registry.is_some()) {
+            return Err(wrong(
+                "a router cannot register; use start or serve, or start a Registration beside it",
+            ));
+        }
+        let is_local = !admit_strangers(&agents);
+        Ok(http::router(&assemble(agents, is_local, "http")?))
+    }
+
+    fn with_mounted(mut self) -> Result<Named, A2AError> {
+        let mounted = std::mem::take(&mut self.settings.mounted);
+        let mut agents: Named = vec![(None, self)];
+        for (name, mut agent) in mounted {
+            agent.check_mount(&name, &agents)?;
+            let (main, own) = (&agents[0].1.settings, &mut agent.settings);
+            if own.authenticators.is_empty() && !own.allow_anonymous {
+                own.authenticators.clone_from(&main.authenticators);
+                own.allow_anonymous = main.allow_anonymous;
+            }
+            agents.push((Some(name.into()), agent));
+        }
+        Ok(agents)
+    }
+
+    fn check_mount(&self, name: &str, others: &Named) -> Result<(), A2AError> {
+        let is_word = !name.is_empty()
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        let store = |agent: &Self| {
+            agent.settings.storage.as_ref().map(|(tasks, _)| Arc::as_ptr(tasks).cast::<()>())
+        };
+        let own = &self.settings;
+        let problem = if !is_word || ["a2a", "tasks"].contains(&name) {
+            "needs a name of letters, digits, - and _, other than a2a and tasks"
+        } else if others.iter().any(|(other, _)| other.as_deref() == Some(name)) {
+            "is mounted twice"
+        } else if own.public_url.is_some() || own.tls_files.is_some() || !own.mounted.is_empty() {
+            "has a public URL, TLS or mounts of its own, which only the main server can have"
+        } else if store(self).is_some()
+            && others.iter().any(|(_, other)| store(other) == store(self))
+        {
+            "shares its storage with another agent, which would see its tasks"
+        } else {
+            return Ok(());
+        };
+        Err(wrong(format!("the mounted agent {name:?} {problem}")))
+    }
+
+    pub(super) fn into_service(self) -> Service {
+        let Self { executor, card, settings } = self;
+        let (tasks, messages) = settings.storage.unwrap_or_else(|| {
+            let memory = Arc::new(InMemoryStorage::default());
+            (memory.clone(), memory)
+        });
+        Service {
+            engine: Engine::new(
+                executor,
+                tasks,
+                messages,
+                settings.limits,
+                Poster::new(settings.webhook_hosts),
+            ),
+            modes: Modes::declared_by(&card, settings.extended_card.as_ref()),
+            card,
+            fixed_cards: None,
+            signer: settings.signer,
+            extended_card: settings.extended_card,
+            authenticators: settings.authenticators,
+            open_task_list: settings.open_task_list,
+            speaks_v0_3: !settings.without_v0_3,
+        }
+    }
+}
+
+fn admit_strangers(agents: &Named) -> bool {
+    agents.iter().all(|(_, agent)| {
+        agent.settings.allow_anonymous || !agent.settings.authenticators.is_empty()
+    })
+}
+
+fn assemble(agents: Named, is_local: bool, scheme: &'static str) -> Result<Arc<Site>, A2AError> {
+    let reach = match &agents[0].1.settings.public_url {
+        Some(url) => Reach::public(url)?,
+        None if is_local => Reach::Loopback,
+        None => Reach::AnyHost,
+    };
+    let build = |(name, agent): (Option<Id>, A2AServer)| {
+        let mut service = agent.into_service();
+        if service.extended_card.is_some() && service.authenticators.is_empty() {
+            return Err(wrong(
+                "an extended card is only for authenticated callers, so it needs an authenticator",
+            ));
+        }
+        if let Some(site_url) = reach.public_url() {
+            service.fix_cards(Place { site_url, name: name.as_ref() })?;
+        } else if service.signer.is_some() {
+            return Err(wrong("a signed card needs the URL that it vouches for: set a public URL"));
+        }
+        Ok(Arc::new(Agent { name, service }))
+    };
+    let agents = agents.into_iter().map(build).collect::<Result<_, _>>()?;
+    Ok(Arc::new(Site { agents, reach, scheme }))
+}
