@@ -77,26 +77,13 @@ async fn a_web_page_cannot_drive_a_local_agent() {
 }
 
 #[tokio::test]
-async fn tokens_guard_calls_and_keep_callers_apart() {
-    let server = start(
-        scripted::server().authenticator(BearerTokens::new([("one", "1st"), ("two", "2nd")])),
-    )
-    .await;
-    let with = async |token| {
-        A2AClient::builder().bearer_token(server.url(), token).connect(server.url()).await.unwrap()
-    };
-    let refusal = Raw::new(server.url()).post("{}").send().await.unwrap();
+async fn a_caller_with_no_token_is_challenged_before_its_body_is_read() {
+    let server = start(scripted::server().authenticator(BearerTokens::new([("one", "1st")]))).await;
+    let refusal = Raw::new(server.url()).post("not JSON").send().await.unwrap();
     assert_eq!(
-        (refusal.status().as_u16(), refusal.headers().contains_key("www-authenticate")),
-        (401, true)
+        (refusal.status().as_u16(), refusal.headers()["www-authenticate"].to_str().unwrap()),
+        (401, "Bearer")
     );
-    assert_eq!(with("1s").await.ask("task").await.unwrap_err().kind(), ErrorKind::Unauthenticated);
-
-    let (one, two) = (with("1st").await, with("2nd").await);
-    assert!(one.card().security_schemes.contains_key("bearer"));
-    let task_id = one.ask("task").await.unwrap().task().unwrap().id.clone();
-    assert_eq!(two.get_task(&task_id).await.unwrap_err().kind(), ErrorKind::TaskNotFound);
-    assert_eq!(one.list_tasks(Default::default()).await.unwrap().tasks[0].id, task_id);
 }
 
 #[tokio::test]

@@ -1,11 +1,19 @@
 //! Servers, clients and the embedded broker together, over real sockets.
 
 mod calls;
+mod cards;
+mod credentials;
 mod defaults;
 mod discovery;
+mod negotiation;
 mod other_agents;
 mod readme;
 mod resolving;
+mod rest;
 mod resuming;
+mod several_agents;
 mod sockets;
+mod tls;
+mod v0_3;
+mod webhooks;
 mod wire;
