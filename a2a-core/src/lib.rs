@@ -34,6 +34,7 @@ mod size;
 mod strings;
 mod terminal;
 mod timestamp;
+pub mod urls;
 pub mod v0_3;
 mod validate;
 

@@ -1,6 +1,7 @@
 //! What the end-to-end tests share: the scripted agent, raw HTTP, and peers that misbehave.
 
 mod fake;
+mod issuer;
 mod process;
 mod proxy;
 mod raw;
@@ -12,6 +13,7 @@ use a2akit::prelude::*;
 use a2akit::{EventStream, ServerHandle};
 
 pub use fake::{FakeAgent, Received, sse};
+pub use issuer::{AUDIENCE, Issuer, IssuerKey, caller_agent};
 pub use process::AgentProcess;
 pub use proxy::{Cut, Proxy};
 pub use raw::{Raw, envelope, user_message};

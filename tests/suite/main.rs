@@ -5,6 +5,7 @@ mod cards;
 mod credentials;
 mod defaults;
 mod discovery;
+mod jwt;
 mod negotiation;
 mod other_agents;
 mod readme;

@@ -33,6 +33,9 @@ impl KeySet {
             A2AError::new(ErrorKind::InvalidCard, problem)
         };
         let card = document.card();
+        if self.is_empty() {
+            return Err(invalid("the key set has no usable public key to check it with"));
+        }
         if card.signatures.len() > MAX_SIGNATURES {
             return Err(invalid(&format!("it is over the limit of {MAX_SIGNATURES} signatures")));
         }

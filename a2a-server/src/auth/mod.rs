@@ -1,39 +1,25 @@
 //! Who is calling.
 
+mod api_keys;
+mod caller;
+mod jwt;
+mod secrets;
 mod tokens;
 
-use a2akit_core::{A2AError, AgentCard, Id};
+use a2akit_core::{A2AError, AgentCard, ErrorKind, SecurityRequirement, SecurityScheme};
 use async_trait::async_trait;
-use http::HeaderMap;
+use http::{HeaderMap, header};
 
+pub use api_keys::ApiKeys;
+pub use caller::Caller;
+pub use jwt::{JwtAuthenticator, KeyRefresh};
 pub use tokens::BearerTokens;
-
-/// The party that made a request. Tasks and contexts belong to its name.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Caller {
-    name: Id,
-}
-
-impl Caller {
-    /// A caller that has proved to be `name`.
-    pub fn new(name: impl Into<Id>) -> Self {
-        Self { name: name.into() }
-    }
-
-    /// The caller's name, or `None` on a server with no authenticator.
-    pub fn name(&self) -> Option<&str> {
-        Some(self.name.as_str()).filter(|name| !name.is_empty())
-    }
-
-    pub(crate) fn owner(&self) -> &Id {
-        &self.name
-    }
-}
 
 /// Decides who made a request, before its body is read.
 #[async_trait]
 pub trait Authenticator: Send + Sync + 'static {
-    /// The caller, or an `Unauthenticated` or `PermissionDenied` error.
+    /// The caller, or an `Unauthenticated` or `PermissionDenied` error. `Unavailable` means that it
+    /// cannot tell for now.
     async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, A2AError>;
 
     /// Adds the security scheme and requirement that tell clients what to send.
@@ -43,4 +29,30 @@ pub trait Authenticator: Send + Sync + 'static {
     fn challenge(&self) -> &str {
         "Bearer"
     }
+}
+
+fn unauthenticated(reason: impl Into<String>) -> A2AError {
+    A2AError::new(ErrorKind::Unauthenticated, reason)
+}
+
+fn bearer_token(headers: &HeaderMap) -> Result<&str, A2AError> {
+    let value = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
+    match value.and_then(|value| value.trim().split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim_start()),
+        _ => Err(unauthenticated("this agent needs a bearer token")),
+    }
+}
+
+/// Lists a scheme as one way in. It gets a number if the card has another scheme of its name.
+fn offer(card: &mut AgentCard, name: &str, scheme: SecurityScheme, scopes: &[String]) {
+    let (mut key, mut number) = (name.to_owned(), 1);
+    while card.security_schemes.get(&key).is_some_and(|listed| *listed != scheme) {
+        number += 1;
+        key = format!("{name}{number}");
+    }
+    let requirement = SecurityRequirement::new(&key, scopes.to_vec());
+    if !card.security_requirements.contains(&requirement) {
+        card.security_requirements.push(requirement);
+    }
+    card.security_schemes.insert(key, scheme);
 }

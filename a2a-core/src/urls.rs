@@ -1,0 +1,31 @@
+//! Rules for URLs that servers and clients share.
+
+use url::{Host, Url};
+
+use crate::{A2AError, ErrorKind};
+
+/// Whether the URL names this machine.
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(ip)) => ip.is_loopback(),
+        Some(Host::Ipv6(ip)) => ip.is_loopback(),
+        None => false,
+    }
+}
+
+/// The URL without the credentials and the query, which may be secret.
+pub fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+/// Reads a URL that nobody on the way can listen to or answer for: `https`, or `http` on loopback.
+/// The error calls it `what`, and does not quote it.
+pub fn parse_secure(text: &str, what: &str) -> Result<Url, A2AError> {
+    let is_secure =
+        |url: &Url| url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url));
+    Url::parse(text).ok().filter(is_secure).ok_or_else(|| {
+        let problem = format!("{what} must be an https URL, or an http URL on loopback");
+        A2AError::new(ErrorKind::InvalidConfig, problem)
+    })
+}

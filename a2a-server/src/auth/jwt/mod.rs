@@ -1,0 +1,150 @@
+//! Bearer tokens that an issuer has signed.
+
+mod claims;
+mod key_cache;
+mod key_server;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use a2akit_core::{A2AError, AgentCard, ErrorKind, SecurityScheme, SignatureError, urls};
+use async_trait::async_trait;
+use http::HeaderMap;
+
+use self::claims::{Expected, Pass};
+use self::key_cache::KeyCache;
+pub use self::key_cache::KeyRefresh;
+use self::key_server::{KeyServer, Location};
+use super::{Authenticator, Caller, bearer_token, offer, unauthenticated};
+
+/// Accepts the JWTs that one issuer has signed for this agent. The caller's name is `sub`.
+///
+/// A token needs a signature by one of the issuer's keys, the right `iss` and `aud`, and an `exp` and
+/// `nbf` that allow it now. The keys are fetched when the first token arrives, and kept as
+/// [`KeyRefresh`] says.
+///
+/// ```
+/// use a2akit_server::JwtAuthenticator;
+///
+/// let tokens = JwtAuthenticator::oidc("https://login.example/realms/agents", "weather-agent")?
+///     .scopes(["forecast:read"]);
+/// # Ok::<(), a2akit_core::A2AError>(())
+/// ```
+pub struct JwtAuthenticator {
+    expected: Expected,
+    scopes: Vec<String>,
+    refresh: KeyRefresh,
+    keys: Arc<KeyCache>,
+}
+
+impl JwtAuthenticator {
+    /// For an OpenID Connect issuer, whose discovery document says where its keys are. `issuer` is
+    /// exactly the tokens' `iss`, and `audience` is what their `aud` calls this agent.
+    pub fn oidc(issuer: &str, audience: &str) -> Result<Self, A2AError> {
+        let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
+        let url = urls::parse_secure(&url, "the issuer")?;
+        Self::new(Location::Discovery { url, issuer: issuer.to_owned() }, issuer, audience)
+    }
+
+    /// For an issuer that publishes its keys as a JSON Web Key Set at `url`.
+    pub fn jwks(url: &str, issuer: &str, audience: &str) -> Result<Self, A2AError> {
+        Self::new(Location::KeySet(urls::parse_secure(url, "the key set's URL")?), issuer, audience)
+    }
+
+    fn new(location: Location, issuer: &str, audience: &str) -> Result<Self, A2AError> {
+        if issuer.is_empty() || audience.is_empty() {
+            let problem = "to check JWTs takes both an issuer and an audience";
+            return Err(A2AError::new(ErrorKind::InvalidConfig, problem));
+        }
+        let (issuer, audience) = (issuer.to_owned(), audience.to_owned());
+        Ok(Self {
+            expected: Expected { issuer, audience, leeway: Duration::from_secs(60) },
+            scopes: Vec::new(),
+            refresh: KeyRefresh::default(),
+            keys: Arc::new(KeyCache::new(KeyServer::new(location)?)),
+        })
+    }
+
+    /// Requires all of these in the token's `scope` or `scp`. A caller that lacks one gets
+    /// `PermissionDenied`.
+    pub fn scopes(mut self, scopes: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.scopes = scopes.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Sets how far the issuer's clock may be from ours. The default is 60 s.
+    pub fn leeway(mut self, leeway: Duration) -> Self {
+        self.expected.leeway = leeway;
+        self
+    }
+
+    /// Sets when the issuer's keys are fetched again.
+    pub fn key_refresh(mut self, refresh: KeyRefresh) -> Self {
+        self.refresh = refresh;
+        self
+    }
+
+    async fn pass_for(&self, token: &str) -> Result<Pass, A2AError> {
+        let mut keys = self.keys.current(self.refresh).await?;
+        if let Some(pass) = keys.passes.get(token) {
+            return Ok(pass);
+        }
+        let mut claims = keys.set.signed_claims(token);
+        if claims == Err(SignatureError::UnknownKey) {
+            keys = self.keys.refreshed(self.refresh).await?;
+            claims = keys.set.signed_claims(token);
+        }
+        let pass = self.expected.admit(claims.map_err(refusal)?)?;
+        keys.passes.insert(token.to_owned(), pass.clone());
+        Ok(pass)
+    }
+}
+
+#[async_trait]
+impl Authenticator for JwtAuthenticator {
+    async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, A2AError> {
+        let token = bearer_token(headers)?;
+        // What is plainly no JWT is refused even while there are no keys.
+        if token.split('.').count() != 3 {
+            return Err(refusal(SignatureError::Malformed));
+        }
+        let caller = self.pass_for(token).await?.caller_now()?;
+        match self.scopes.iter().find(|scope| !caller.has_scope(scope)) {
+            Some(scope) => Err(A2AError::new(
+                ErrorKind::PermissionDenied,
+                format!("the bearer token lacks the scope {scope}"),
+            )),
+            None => Ok(caller),
+        }
+    }
+
+    fn describe(&self, card: &mut AgentCard) {
+        let description = String::new();
+        let (name, scheme) = match &self.keys.server.location {
+            Location::Discovery { url, .. } => {
+                let open_id_connect_url = urls::shown(url);
+                ("oidc", SecurityScheme::OpenIdConnect { description, open_id_connect_url })
+            }
+            Location::KeySet(_) => {
+                let (scheme, bearer_format) = ("Bearer".into(), "JWT".into());
+                ("jwt", SecurityScheme::Http { description, scheme, bearer_format })
+            }
+        };
+        offer(card, name, scheme, &self.scopes);
+    }
+}
+
+impl fmt::Debug for JwtAuthenticator {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("JwtAuthenticator")
+            .field("expected", &self.expected)
+            .field("scopes", &self.scopes)
+            .finish_non_exhaustive()
+    }
+}
+
+fn refusal(problem: impl fmt::Display) -> A2AError {
+    unauthenticated(format!("the bearer token is not valid: {problem}"))
+}
