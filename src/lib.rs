@@ -40,4 +40,5 @@ pub mod prelude {
 #[cfg(doctest)]
 #[doc = include_str!("../docs/server.md")]
 #[doc = include_str!("../docs/client.md")]
+#[doc = include_str!("../docs/authentication.md")]
 mod manual {}

@@ -16,6 +16,7 @@ mod client;
 mod conversation;
 mod credentials;
 mod homes;
+mod oauth;
 #[cfg(feature = "webhook-receiver")]
 mod receiver;
 #[cfg(feature = "mqtt")]
@@ -30,6 +31,7 @@ pub use builder::ClientBuilder;
 pub use client::A2AClient;
 pub use conversation::Conversation;
 pub use credentials::{CredentialProvider, FixedCredentials};
+pub use oauth::OAuthClientCredentials;
 #[cfg(feature = "webhook-receiver")]
 pub use receiver::WebhookReceiver;
 #[cfg(feature = "mqtt")]

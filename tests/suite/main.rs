@@ -7,6 +7,7 @@ mod defaults;
 mod discovery;
 mod jwt;
 mod negotiation;
+mod oauth;
 mod other_agents;
 mod readme;
 mod resolving;

@@ -16,7 +16,7 @@ use reqwest::header::HeaderMap;
 
 pub(crate) use card::FetchedCard;
 pub use network::Network;
-pub(crate) use network::{parse_http_url, shown};
+pub(crate) use network::{connection_error, parse_http_url, shown};
 use peer::Binding;
 pub(crate) use peer::Peer;
 

@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use a2akit_core::protocol::{VERSION_HEADER, Version};
+pub(crate) use a2akit_core::urls::{is_loopback, shown};
 use a2akit_core::{A2AError, CardDocument, ErrorKind};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Certificate, Client, Response, StatusCode};
-use url::{Host, Url};
+use url::Url;
 
 use crate::credentials::{Scope, header};
 use crate::{ClientBuilder, CredentialProvider};
@@ -107,7 +108,7 @@ impl Network {
         tokio::time::timeout(patience, waiting).await.map_err(silent)
     }
 
-    pub(super) async fn read_body(
+    pub(crate) async fn read_body(
         &self,
         mut response: Response,
         max_bytes: usize,
@@ -158,21 +159,7 @@ pub(crate) fn parse_http_url(text: &str, kind: ErrorKind) -> Result<Url, A2AErro
     }
 }
 
-/// The URL without the credentials and the query, which may be secret.
-pub(crate) fn shown(url: &Url) -> String {
-    format!("{}{}", url.origin().ascii_serialization(), url.path())
-}
-
-pub(crate) fn is_loopback(url: &Url) -> bool {
-    match url.host() {
-        Some(Host::Domain(name)) => name == "localhost",
-        Some(Host::Ipv4(ip)) => ip.is_loopback(),
-        Some(Host::Ipv6(ip)) => ip.is_loopback(),
-        None => false,
-    }
-}
-
-pub(super) fn connection_error(url: &Url, cause: reqwest::Error) -> A2AError {
+pub(crate) fn connection_error(url: &Url, cause: reqwest::Error) -> A2AError {
     let (kind, what) = match cause.is_connect() {
         true => (ErrorKind::Unreachable, "cannot connect to"),
         false => (ErrorKind::ConnectionLost, "lost the connection to"),
