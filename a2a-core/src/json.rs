@@ -22,6 +22,20 @@ impl Default for Bounds {
     }
 }
 
+impl Bounds {
+    pub(crate) fn too_deep(self) -> A2AError {
+        let problem = format!("the content nests deeper than the limit of {} levels", self.depth);
+        A2AError::new(ErrorKind::LimitExceeded, problem)
+    }
+
+    pub(crate) fn too_many_values(self) -> A2AError {
+        let limit = self.memory;
+        let problem =
+            format!("the content has too many values for the limit of {limit} bytes of memory");
+        A2AError::new(ErrorKind::LimitExceeded, problem)
+    }
+}
+
 /// The bytes as text, without a byte order mark, if they are UTF-8 and within the bounds.
 pub fn checked_text(bytes: &[u8], bounds: Bounds) -> Result<&str, A2AError> {
     let text = std::str::from_utf8(bytes).map_err(|cause| {
@@ -37,7 +51,6 @@ pub fn check_bounds(text: &str, bounds: Bounds) -> Result<(), A2AError> {
     if memchr::memchr3_iter(b'{', b'[', b',', bytes).nth(bounds.depth).is_none() {
         return Ok(());
     }
-    let refusal = |problem| Err(A2AError::new(ErrorKind::LimitExceeded, problem));
     let (mut depth, mut items, mut rest) = (0_usize, 0_usize, bytes);
     while let Some((byte, after)) = rest.split_first() {
         rest = after;
@@ -50,16 +63,10 @@ pub fn check_bounds(text: &str, bounds: Bounds) -> Result<(), A2AError> {
             _ => continue,
         }
         if depth > bounds.depth {
-            return refusal(format!(
-                "the JSON nests deeper than the limit of {} levels",
-                bounds.depth
-            ));
+            return Err(bounds.too_deep());
         }
         if items > bounds.memory / BYTES_PER_ITEM {
-            return refusal(format!(
-                "the JSON has too many values for the limit of {} bytes of memory",
-                bounds.memory
-            ));
+            return Err(bounds.too_many_values());
         }
     }
     Ok(())

@@ -20,6 +20,8 @@ mod lenient;
 
 mod card;
 mod error;
+#[cfg(feature = "grpc")]
+pub mod grpc;
 pub mod json;
 pub mod jsonrpc;
 mod model;

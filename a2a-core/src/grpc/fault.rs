@@ -1,0 +1,70 @@
+//! What is wrong with a message, and where.
+
+use std::fmt;
+
+use crate::{A2AError, ErrorKind};
+
+pub(crate) type Outcome<T = ()> = Result<T, Fault>;
+
+/// A message that is past a limit, or wrong at some path.
+#[derive(Debug)]
+pub(crate) struct Fault(Box<Cause>);
+
+#[derive(Debug)]
+enum Cause {
+    Limit(A2AError),
+    Field { path: String, problem: String },
+}
+
+impl Fault {
+    pub(super) fn new(problem: impl fmt::Display) -> Self {
+        Self(Box::new(Cause::Field { path: String::new(), problem: problem.to_string() }))
+    }
+
+    /// Puts a field's name, or an `[index]`, before the path. Paths are spelt as in JSON.
+    pub(super) fn within(mut self, step: &str) -> Self {
+        if let Cause::Field { path, .. } = &mut *self.0 {
+            let mut words = step.split('_');
+            let mut outer = words.next().unwrap_or_default().to_owned();
+            for (initial, rest) in words.filter_map(|word| word.split_at_checked(1)) {
+                outer.extend([&initial.to_ascii_uppercase(), rest]);
+            }
+            let dot = if path.is_empty() || path.starts_with('[') { "" } else { "." };
+            *path = format!("{outer}{dot}{path}");
+        }
+        self
+    }
+
+    /// The error for a request's parameters.
+    pub(super) fn into_invalid_param(self) -> A2AError {
+        match *self.0 {
+            Cause::Limit(error) => error,
+            Cause::Field { path, problem } => {
+                A2AError::invalid_param(if path.is_empty() { "params" } else { &path }, problem)
+            }
+        }
+    }
+
+    /// The error for a reply, which says what cannot be done with it.
+    pub(super) fn into_reply_error(self, kind: ErrorKind, failure: &str) -> A2AError {
+        match *self.0 {
+            Cause::Limit(error) => error,
+            Cause::Field { path, problem } => {
+                let path = if path.is_empty() { "it" } else { &path };
+                A2AError::new(kind, format!("the agent's reply {failure}: {path} {problem}"))
+            }
+        }
+    }
+}
+
+impl From<A2AError> for Fault {
+    fn from(limit: A2AError) -> Self {
+        Self(Box::new(Cause::Limit(limit)))
+    }
+}
+
+impl From<prost::DecodeError> for Fault {
+    fn from(cause: prost::DecodeError) -> Self {
+        Self::new(format_args!("is not protobuf ({cause})"))
+    }
+}
