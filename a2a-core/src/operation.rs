@@ -2,6 +2,8 @@
 
 use serde::{Serialize, Serializer};
 
+#[cfg(feature = "grpc")]
+use crate::grpc::prelude::*;
 use crate::model::*;
 use crate::{A2AError, Id, json};
 
@@ -29,6 +31,11 @@ macro_rules! operations {
                 let request = match self { $(Self::$name => json::read(params).map(Request::$name),)* };
                 request.map_err(|error| error.into_invalid_param())
             }
+
+            #[cfg(feature = "grpc")]
+            pub(crate) fn read_protobuf(self, reader: Reader<'_>) -> Outcome<Request> {
+                match self { $(Self::$name => Protobuf::read(reader).map(Request::$name),)* }
+            }
         }
 
         impl Request {
@@ -40,6 +47,11 @@ macro_rules! operations {
             /// The tenant that the request is for.
             pub fn tenant_mut(&mut self) -> &mut Option<Id> {
                 match self { $(Self::$name(params) => &mut params.tenant,)* }
+            }
+
+            #[cfg(feature = "grpc")]
+            pub(crate) fn write_protobuf(&self, writer: &mut Writer<'_>) -> Outcome {
+                match self { $(Self::$name(params) => params.write(writer),)* }
             }
         }
 

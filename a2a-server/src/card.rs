@@ -99,6 +99,8 @@ impl Service {
         let url = format!("{}{RPC_PATH}", place.base_url());
         let mut interfaces =
             vec![AgentInterface::json_rpc(&url), AgentInterface::new(&url, protocol::REST)];
+        #[cfg(feature = "grpc")]
+        interfaces.extend(crate::http::grpc_interface(place));
         if self.speaks_v0_3 {
             let protocol_version = Version::V0_3.as_str().to_owned();
             interfaces.push(AgentInterface { protocol_version, ..AgentInterface::json_rpc(url) });

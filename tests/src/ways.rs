@@ -39,7 +39,7 @@ impl Way {
 macro_rules! in_every_way {
     ($($scenario:ident),* $(,)?) => {$(
         mod $scenario {
-            $crate::in_every_way!(@ $scenario: json_rpc JSON_RPC V1_0, json_rpc_0_3 JSON_RPC V0_3, rest REST V1_0);
+            $crate::in_every_way!(@ $scenario: json_rpc JSON_RPC V1_0, json_rpc_0_3 JSON_RPC V0_3, rest REST V1_0, grpc GRPC V1_0);
         }
     )*};
     (@ $scenario:ident: $($name:ident $binding:ident $version:ident),*) => {$(

@@ -20,13 +20,15 @@ in_every_way!(
 
 async fn parts_survive_unchanged(way: Way) {
     let (_server, client) = way.scripted().await;
+    // gRPC has only doubles, and refuses an integer that none equals.
+    let order = (1_u64 << 53) + u64::from(way.0 != a2akit::protocol::GRPC);
     let parts = vec![
         Part::text("echo 今日の大阪の天気は?\r\n\ndata: x\u{2028}🌦\0"),
         Part::raw((0..6 << 20).map(|index| index as u8).collect::<Vec<_>>())
             .filename("図.bin")
             .media_type("a/b"),
         Part::url("https://files.example/a%20b.pdf?x=1&y=2"),
-        Part::from(json!({"none": null, "order": 9007199254740993_u64, "list": [3, 0.5]}))
+        Part::from(json!({"none": null, "order": order, "list": [3, 0.5]}))
             .metadata("snake_key", 1),
         Part::from(json!([1, "not an object"])),
     ];

@@ -5,6 +5,7 @@ mod cards;
 mod credentials;
 mod defaults;
 mod discovery;
+mod grpc;
 mod jwt;
 mod negotiation;
 mod oauth;

@@ -17,9 +17,8 @@ in_every_way!(
 /// A client that reaches the server only through the proxy.
 async fn through(way: Way, proxy: &Proxy, server: &ServerHandle) -> A2AClient {
     let mut card = server.card();
-    card.supported_interfaces
-        .iter_mut()
-        .for_each(|it| it.url = it.url.replace(&server.url(), &proxy.url()));
+    let (direct, proxied) = (server.local_addr().to_string(), proxy.url().replace("http://", ""));
+    card.supported_interfaces.iter_mut().for_each(|it| it.url = it.url.replace(&direct, &proxied));
     way.builder().resume_timeout(Duration::from_secs(60)).resolve(card).await.unwrap()
 }
 

@@ -1,6 +1,8 @@
 //! One attempt at a call, over the interface that was chosen from the agent's card.
 
 mod card;
+#[cfg(feature = "grpc")]
+mod grpc;
 mod http;
 mod network;
 mod peer;
@@ -53,6 +55,8 @@ impl Call {
         let attempt = |headers| async move {
             match call.peer.binding {
                 Binding::JsonRpc | Binding::Rest => http::unary(call, headers).await,
+                #[cfg(feature = "grpc")]
+                Binding::Grpc => grpc::unary(call, headers).await,
             }
         };
         with_credentials(call.peer.provider.as_deref(), headers, attempt).await?.try_into()
@@ -64,6 +68,8 @@ impl Call {
         let attempt = |headers| async move {
             let mut events = match call.peer.binding {
                 Binding::JsonRpc | Binding::Rest => http::stream(call, headers).await?,
+                #[cfg(feature = "grpc")]
+                Binding::Grpc => grpc::stream(call, headers).await?,
             };
             let first =
                 call.peer.network.within(call.patience(), &call.peer.url, events.next()).await?;

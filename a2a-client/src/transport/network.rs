@@ -24,9 +24,13 @@ pub struct Network {
     providers: Vec<(Scope, Arc<dyn CredentialProvider>)>,
     /// The PEM of the user's own certificate authorities.
     pub(super) authorities: Option<String>,
-    /// One for this machine, which no proxy can reach, and one for everywhere else.
-    clients: [OnceLock<Result<Client, A2AError>>; 2],
+    clients: Clients,
+    #[cfg(feature = "grpc")]
+    http2_clients: Clients,
 }
+
+/// One for what no proxy can reach, such as this machine, and one for everywhere else.
+type Clients = [OnceLock<Result<Client, A2AError>>; 2];
 
 impl Network {
     pub(crate) fn new(settings: ClientBuilder) -> Result<Self, A2AError> {
@@ -34,7 +38,7 @@ impl Network {
             settings.credentials.iter().map(|it| Ok((Scope::parse(&it.0)?, it.1.clone())));
         let providers = providers.collect::<Result<_, A2AError>>()?;
         let authorities = settings.ca_file.as_deref().map(read_authorities).transpose()?;
-        Ok(Self { settings, providers, authorities, clients: Default::default() })
+        Ok(Self { settings, providers, authorities, ..Self::default() })
     }
 
     /// The headers of every request in this version.
@@ -68,17 +72,36 @@ impl Network {
     }
 
     pub(crate) fn http(&self, url: &Url) -> Result<&Client, A2AError> {
-        let is_local = is_loopback(url);
-        let client = self.clients[usize::from(is_local)].get_or_init(|| {
+        // Turning gRPC on must not move the other bindings onto one shared connection.
+        self.client(&self.clients, is_loopback(url), |builder| builder.http1_only())
+    }
+
+    #[cfg(feature = "grpc")]
+    pub(super) fn http2(&self, url: &Url) -> Result<&Client, A2AError> {
+        // A proxy passes HTTP/2 on only inside TLS.
+        let is_direct = is_loopback(url) || url.scheme() == "http";
+        // Streams that nobody reads would use up a smaller window, and stop all the others.
+        self.client(&self.http2_clients, is_direct, |builder| {
+            builder.http2_prior_knowledge().http2_initial_connection_window_size(i32::MAX as u32)
+        })
+    }
+
+    fn client<'a>(
+        &self,
+        clients: &'a Clients,
+        is_direct: bool,
+        choose_version: fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
+    ) -> Result<&'a Client, A2AError> {
+        let client = clients[usize::from(is_direct)].get_or_init(|| {
             let wrong = |cause| {
                 A2AError::new(ErrorKind::InvalidConfig, "HTTP cannot be set up").with_source(cause)
             };
-            self.build_client(is_local).map_err(wrong)
+            self.builder(is_direct).and_then(|it| choose_version(it).build()).map_err(wrong)
         });
         client.as_ref().map_err(A2AError::clone)
     }
 
-    fn build_client(&self, is_local: bool) -> reqwest::Result<Client> {
+    fn builder(&self, is_direct: bool) -> reqwest::Result<reqwest::ClientBuilder> {
         let authorities = Certificate::from_pem_bundle(
             self.authorities.as_deref().unwrap_or_default().as_bytes(),
         )?;
@@ -88,7 +111,7 @@ impl Network {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT);
-        if is_local { builder.no_proxy() } else { builder }.build()
+        Ok(if is_direct { builder.no_proxy() } else { builder })
     }
 
     /// Waits for something from `url`, for no longer than `patience` if there is one.
@@ -124,10 +147,13 @@ impl Network {
             body.extend_from_slice(&chunk);
             expected = body.len() as u64;
         }
-        let problem =
-            format!("the reply from {} is over the limit of {max_bytes} bytes", shown(&url));
-        Err(A2AError::new(ErrorKind::LimitExceeded, problem))
+        Err(over_limit(&url, max_bytes))
     }
+}
+
+pub(super) fn over_limit(url: &Url, max_bytes: usize) -> A2AError {
+    let problem = format!("the reply from {} is over the limit of {max_bytes} bytes", shown(url));
+    A2AError::new(ErrorKind::LimitExceeded, problem)
 }
 
 fn read_authorities(path: &std::path::Path) -> Result<String, A2AError> {

@@ -17,6 +17,8 @@ const MAX_INTERFACES: usize = 16;
 pub(super) enum Binding {
     JsonRpc,
     Rest,
+    #[cfg(feature = "grpc")]
+    Grpc,
 }
 
 /// An agent, with one interface by which it is called.
@@ -57,7 +59,11 @@ impl Peer {
             ))
         });
         let peer = |(interface, binding, version): (&AgentInterface, _, _)| {
-            let url = parse_http_url(&interface.url, ErrorKind::InvalidCard)?;
+            let url = match binding {
+                #[cfg(feature = "grpc")]
+                Binding::Grpc => super::grpc::endpoint(&interface.url, &card)?,
+                _ => parse_http_url(&interface.url, ErrorKind::InvalidCard)?,
+            };
             let (headers, provider) = (network.headers(version)?, network.provider(&url, address));
             let (identity, card, interface, network) =
                 (identity.clone(), card.clone(), interface.clone(), network.clone());
@@ -100,6 +106,8 @@ fn binding(name: &str, version: Version) -> Option<Binding> {
     match (name, version) {
         (protocol::JSON_RPC, _) => Some(Binding::JsonRpc),
         (protocol::REST, Version::V1_0) => Some(Binding::Rest),
+        #[cfg(feature = "grpc")]
+        (protocol::GRPC, Version::V1_0) => Some(Binding::Grpc),
         _ => None,
     }
 }

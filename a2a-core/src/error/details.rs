@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 
 use super::{A2AError, ErrorKind};
 
-const ERROR_INFO: &str = "type.googleapis.com/google.rpc.ErrorInfo";
-const BAD_REQUEST: &str = "type.googleapis.com/google.rpc.BadRequest";
+pub(crate) const ERROR_INFO: &str = "type.googleapis.com/google.rpc.ErrorInfo";
+pub(crate) const BAD_REQUEST: &str = "type.googleapis.com/google.rpc.BadRequest";
 
 impl A2AError {
     pub(crate) fn details(&self) -> Vec<Value> {
@@ -25,11 +25,11 @@ impl A2AError {
 /// A peer's error, in JSON-RPC or REST. Only REST has a `status`.
 #[derive(Deserialize)]
 pub(crate) struct ErrorObject {
-    code: i64,
-    status: Option<String>,
-    message: Option<String>,
+    pub(crate) code: i64,
+    pub(crate) status: Option<String>,
+    pub(crate) message: Option<String>,
     #[serde(alias = "details")]
-    data: Option<Value>,
+    pub(crate) data: Option<Value>,
 }
 
 impl From<ErrorObject> for A2AError {

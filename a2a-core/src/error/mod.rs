@@ -8,6 +8,8 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub(crate) use details::ErrorObject;
+#[cfg(feature = "grpc")]
+pub(crate) use details::{BAD_REQUEST, ERROR_INFO};
 pub use kind::ErrorKind;
 
 use crate::Id;

@@ -28,12 +28,14 @@ pub(crate) mod prelude {
 use std::sync::Arc;
 
 use bytes::Bytes;
+use http::HeaderMap;
+use http::header::CONTENT_TYPE;
 
 use self::prelude::*;
 use self::wire::Budget;
 use crate::json::Bounds;
 use crate::{
-    A2AError, AgentCard, ErrorKind, Event, EventRef, Operation, Request, Response,
+    A2AError, AgentCard, CardDocument, ErrorKind, Event, EventRef, Operation, Request, Response,
     SendMessageResponse,
 };
 
@@ -46,9 +48,10 @@ pub const MEDIA_TYPE: &str = "application/grpc";
 /// Each message follows a flag for compression and its length.
 pub const PREFIX_BYTES: usize = 5;
 
-/// Whether a content type is gRPC's with protobuf in it.
-pub fn is_media_type(content_type: &[u8]) -> bool {
-    let rest = content_type.strip_prefix(MEDIA_TYPE.as_bytes());
+/// Whether the content type is gRPC's, with protobuf in it.
+pub fn has_media_type(headers: &HeaderMap) -> bool {
+    let declared = headers.get(CONTENT_TYPE);
+    let rest = declared.and_then(|value| value.as_bytes().strip_prefix(MEDIA_TYPE.as_bytes()));
     let rest = rest.map(|rest| rest.strip_prefix(b"+proto").unwrap_or(rest));
     matches!(rest, Some([] | [b';', ..]))
 }
@@ -76,7 +79,9 @@ pub fn read_request(
     message: Bytes,
     bounds: Bounds,
 ) -> Result<Request, A2AError> {
-    operation.read_protobuf(Budget::new(message, bounds).reader()).map_err(Fault::into_invalid_param)
+    operation
+        .read_protobuf(Budget::new(message, bounds).reader())
+        .map_err(Fault::into_invalid_param)
 }
 
 /// Appends an event, with its prefix. After an error the buffer is as it was.
@@ -125,7 +130,9 @@ pub fn read_response(
         ListTaskPushNotificationConfigs => reader.value().map(Response::Configs),
         DeleteTaskPushNotificationConfig => Ok(Response::Empty),
         GetExtendedAgentCard => {
-            reader.value::<AgentCard>().map(|card| Response::Card(Box::new(card.into())))
+            // By way of JSON, so that the one card reader mends what is odd.
+            let card = serde_json::json!(reader.value::<AgentCard>().map_err(unreadable)?);
+            Ok(Response::Card(CardDocument::read(card.to_string().as_bytes())?.into()))
         }
     };
     read.map_err(unreadable)

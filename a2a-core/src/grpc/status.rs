@@ -111,7 +111,8 @@ fn shortened(text: &str) -> &str {
 }
 
 /// How the peer says that the call ended, if these headers or trailers say so.
-pub fn read_status(mut headers: HeaderMap) -> Option<Result<(), A2AError>> {
+pub fn read_status(headers: &HeaderMap) -> Option<Result<(), A2AError>> {
+    let mut headers = headers.clone();
     // tonic would panic at details that are not base64.
     let details = headers.remove(tonic::Status::GRPC_STATUS_DETAILS);
     let status = tonic::Status::from_header_map(&headers)?;
@@ -122,7 +123,8 @@ pub fn read_status(mut headers: HeaderMap) -> Option<Result<(), A2AError>> {
     let details = details.and_then(|header| {
         let bytes = STANDARD_NO_PAD.decode(header.to_str().ok()?.trim_end_matches('=')).ok()?;
         let known = decode::<Status>(bytes.into())?.details.into_iter().filter_map(|any| {
-            unpack::<ErrorInfo>(ERROR_INFO, &any).or_else(|| unpack::<BadRequest>(BAD_REQUEST, &any))
+            unpack::<ErrorInfo>(ERROR_INFO, &any)
+                .or_else(|| unpack::<BadRequest>(BAD_REQUEST, &any))
         });
         Some(known.collect())
     });

@@ -82,7 +82,9 @@ impl Reader<'_> {
     }
 
     pub(super) fn expect(self, wire_type: WireType) -> Outcome<Self> {
-        (self.wire_type == wire_type).then_some(self).ok_or_else(|| Fault::new("has the wrong type"))
+        (self.wire_type == wire_type)
+            .then_some(self)
+            .ok_or_else(|| Fault::new("has the wrong type"))
     }
 
     pub(super) fn emptied(self) -> Self {

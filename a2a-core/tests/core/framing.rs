@@ -45,7 +45,7 @@ fn nesting_is_limited_and_brackets_in_strings_do_not_count() {
             .is_ok()
     );
     let error = json::checked_text(nested(129).as_bytes(), Bounds::default()).unwrap_err();
-    assert_eq!(error.to_string(), "the JSON nests deeper than the limit of 128 levels");
+    assert_eq!(error.to_string(), "the content nests deeper than the limit of 128 levels");
     assert!(
         json::check_bounds(r#"["\"[[[[", "\\", "[[[["]"#, Bounds { depth: 1, memory: 1000 })
             .is_ok()

@@ -2,7 +2,11 @@
 
 mod cards;
 mod framing;
+#[cfg(feature = "grpc")]
+mod protobuf;
 mod reducer;
+#[cfg(feature = "grpc")]
+mod samples;
 #[cfg(feature = "signing")]
 mod signing;
 mod wire;

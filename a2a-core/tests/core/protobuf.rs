@@ -56,7 +56,10 @@ fn a_wrong_field_is_named() {
         (b"\x12\x03\x0a\x01\xff", "message.messageId: is not UTF-8"),
         (b"\x12\x02\x20\x09", "message.role: has the unknown value 9"),
         (b"\x10\x01", "message: has the wrong type"),
-        (b"\x12\x0d\x2a\x0b\x22\x09\x11\0\0\0\0\0\0\xf8\x7f", "message.parts[0].data: holds a number that is not finite"),
+        (
+            b"\x12\x0d\x2a\x0b\x22\x09\x11\0\0\0\0\0\0\xf8\x7f",
+            "message.parts[0].data: holds a number that is not finite",
+        ),
     ] {
         let error = parts(send, Bounds::default()).unwrap_err();
         assert_eq!((error.kind(), error.message()), (ErrorKind::InvalidParams, expected));
@@ -93,7 +96,10 @@ fn nesting_is_bounded_where_it_is_in_json() {
         });
         let as_json = json!(SendMessageRequest::new(Part::from(data.clone()))).to_string();
         let expected = json::check_bounds(&as_json, Bounds::default()).map(|()| data.clone());
-        assert_eq!(carried(data).map_err(|it| it.to_string()), expected.map_err(|it| it.to_string()));
+        assert_eq!(
+            carried(data).map_err(|it| it.to_string()),
+            expected.map_err(|it| it.to_string())
+        );
     }
 }
 
@@ -112,22 +118,25 @@ fn an_error_keeps_its_kind_text_task_and_field() {
     let sent = A2AError::invalid_param("message.parts", "は 100%\nwrong").with_task_id("t");
     let trailers = grpc::write_status(Err(&sent));
     assert_eq!(trailers["grpc-status"], "3");
-    let read = grpc::read_status(trailers).unwrap().unwrap_err();
-    assert_eq!((read.code(), read.message(), read.task_id()), (-32602, sent.message(), sent.task_id()));
+    let read = grpc::read_status(&trailers).unwrap().unwrap_err();
+    assert_eq!(
+        (read.code(), read.message(), read.task_id()),
+        (-32602, sent.message(), sent.task_id())
+    );
     assert_eq!(read.data().unwrap()[1]["fieldViolations"][0]["field"], "message.parts");
 
     let long = A2AError::invalid_param("id", "図".repeat(9000)).with_task_id("t".repeat(1024));
     assert!(grpc::write_status(Err(&long)).values().map(|it| it.len()).sum::<usize>() < 7000);
-    assert!(grpc::read_status(grpc::write_status(Ok(()))).unwrap().is_ok());
+    assert!(grpc::read_status(&grpc::write_status(Ok(()))).unwrap().is_ok());
 }
 
 #[test]
 fn a_status_with_unreadable_details_is_read_by_its_code() {
     let mut trailers = grpc::write_status(Err(&A2AError::new(ErrorKind::TaskNotCancelable, "")));
-    let kind = |trailers| grpc::read_status(trailers).unwrap().unwrap_err().kind();
-    assert_eq!(kind(trailers.clone()), ErrorKind::TaskNotCancelable);
+    let kind = |trailers: &_| grpc::read_status(trailers).unwrap().unwrap_err().kind();
+    assert_eq!(kind(&trailers), ErrorKind::TaskNotCancelable);
     trailers.insert("grpc-status-details-bin", "not base64".try_into().unwrap());
-    assert_eq!(kind(trailers), ErrorKind::UnsupportedOperation);
+    assert_eq!(kind(&trailers), ErrorKind::UnsupportedOperation);
 }
 
 /// Replaces each number with one that protobuf holds as it is.
@@ -157,8 +166,8 @@ proptest! {
     }
 
     #[test]
-    fn an_integer_comes_back_or_is_refused(whole: i64, shift in 0..16) {
-        let whole = whole >> shift;
+    fn an_integer_comes_back_or_is_refused(whole: i64, shift in 0..16_u32) {
+        let whole: i64 = whole >> shift;
         match carried(whole.into()) {
             Ok(read) => prop_assert_eq!(read, json!(whole)),
             Err(_) => prop_assert!(whole.unsigned_abs() > 1 << 53),

@@ -115,7 +115,9 @@ pub fn call(operation: Operation) -> (Request, Response) {
             json!({"taskId": "t", "pageSize": 3, "pageToken": "p"}),
             Response::Configs(read(json!({"configs": [config()], "nextPageToken": "p"}))),
         ),
-        GetExtendedAgentCard => (json!({}), Response::Card(Box::new(read::<AgentCard>(card()).into()))),
+        GetExtendedAgentCard => {
+            (json!({}), Response::Card(Box::new(read::<AgentCard>(card()).into())))
+        }
     };
     params["tenant"] = "x".into();
     (operation.read_params(&params.to_string()).unwrap(), response)

@@ -26,17 +26,27 @@ pub(super) async fn receive(
     exchange: &mut Exchange<'_>,
     body: Body,
 ) -> Result<Bytes, (StatusCode, A2AError)> {
-    let mut body = RequestBody(body.into_data_stream());
-    let received = async {
-        exchange.admit().await?;
-        check_content_type(&exchange.parts, body.0.is_end_stream())?;
-        body.read(exchange.limits()).await
-    };
-    received.await.map_err(|error| {
-        body.discard();
+    let is_empty = body.is_end_stream();
+    let check = |request: &Parts| check_content_type(request, is_empty);
+    receive_if(exchange, body, check).await.map_err(|error| {
         let is_wrong_type = error.kind() == ErrorKind::ContentTypeNotSupported;
         (if is_wrong_type { StatusCode::UNSUPPORTED_MEDIA_TYPE } else { status_of(&error) }, error)
     })
+}
+
+/// Admits a request, and reads its body if `check` passes its headers.
+pub(super) async fn receive_if(
+    exchange: &mut Exchange<'_>,
+    body: Body,
+    check: impl FnOnce(&Parts) -> Result<(), A2AError>,
+) -> Result<Bytes, A2AError> {
+    let mut body = RequestBody(body.into_data_stream());
+    let received = async {
+        exchange.admit().await?;
+        check(&exchange.parts)?;
+        body.read(exchange.limits()).await
+    };
+    received.await.inspect_err(|_| body.discard())
 }
 
 /// A web page can post other types across origins without asking, or no body at all, but not JSON.

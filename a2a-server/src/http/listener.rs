@@ -29,6 +29,7 @@ use crate::site::Site;
 const BACKLOG: u32 = 4096;
 /// How long callers get to read their last replies, once every turn has ended.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_STREAMS_PER_CONNECTION: u32 = 65_536;
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub(crate) async fn resolve(address: impl ToSocketAddrs) -> Result<SocketAddr, A2AError> {
@@ -105,6 +106,8 @@ impl Acceptor {
         let mut http = Builder::new(TokioExecutor::new());
         http.http1().timer(TokioTimer::new()).header_read_timeout(limits.header_timeout);
         http.http2().timer(TokioTimer::new()).keep_alive_interval(limits.header_timeout);
+        // A gRPC client has one connection, and its cancel would wait behind hyper's 200 streams.
+        http.http2().max_concurrent_streams(MAX_STREAMS_PER_CONNECTION);
         // A stalled stream is cut off first, so that a reader which comes back sees the error.
         let write_timeout =
             limits.stall_timeout.saturating_mul(2).min(Duration::from_secs(u32::MAX.into()));

@@ -3,6 +3,8 @@
 mod body;
 mod card;
 mod exchange;
+#[cfg(feature = "grpc")]
+mod grpc;
 mod json_rpc;
 mod listener;
 mod reach;
@@ -16,6 +18,8 @@ use a2akit_core::protocol::{CARD_PATH, OLD_CARD_PATH};
 use axum::Router;
 use axum::routing::{any, get, post};
 
+#[cfg(feature = "grpc")]
+pub(crate) use grpc::interface as grpc_interface;
 pub(crate) use listener::{bind, resolve, serve};
 pub(crate) use reach::Reach;
 pub(crate) use tls::tls_acceptor;
@@ -41,6 +45,9 @@ pub(crate) fn router(site: &Arc<Site>) -> Router {
             .route(&format!("{prefix}{RPC_PATH}/{{*operation}}"), any(rest::handle))
             .route(&format!("{prefix}{CARD_PATH}"), get(card::handle))
             .route(&format!("{prefix}{OLD_CARD_PATH}"), get(card::handle));
+        // A gRPC call has no room for a prefix, and names its agent by tenant.
+        #[cfg(feature = "grpc")]
+        let routes = if agent.name.is_none() { grpc::add_route(routes) } else { routes };
         router.merge(routes.with_state(Arc::new(Routes {
             site: site.clone(),
             agent: agent.clone(),

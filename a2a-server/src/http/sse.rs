@@ -17,7 +17,7 @@ use crate::Limits;
 use crate::engine::{Entry, Feed};
 
 /// A large event goes out in pieces, so that a slow reader can be told from a stalled one.
-const PIECE_BYTES: usize = 256 << 10;
+pub(super) const PIECE_BYTES: usize = 256 << 10;
 
 /// How a binding puts events in a stream.
 pub(super) trait Framing: Send + Unpin + 'static {

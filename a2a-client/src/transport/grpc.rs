@@ -1,0 +1,167 @@
+//! The gRPC binding. It shares the others' HTTP stack, and with it their TLS roots, proxies and
+//! way of telling whether a request was sent.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use a2akit_core::grpc::{self, MEDIA_TYPE, PREFIX_BYTES, SERVICE_PATH};
+use a2akit_core::{A2AError, AgentCard, ErrorKind, Response};
+use bytes::{Bytes, BytesMut};
+use futures::StreamExt;
+use http_body_util::BodyExt;
+use reqwest::header::{CONTENT_TYPE, HeaderMap, TE};
+use url::Url;
+
+use super::network::{connection_error, is_loopback, over_limit, status_error};
+use super::{Call, Events, Peer, invalid_response, parse_http_url, shown};
+
+/// Where a gRPC interface is. A bare `host:port` does not say whether to use TLS, so it does as the
+/// card's URLs for that port, or else for that host. With none, only loopback goes without.
+pub(super) fn endpoint(address: &str, card: &AgentCard) -> Result<Url, A2AError> {
+    let parse = |text: &str| parse_http_url(text, ErrorKind::InvalidCard);
+    if address.contains("://") {
+        return parse(address);
+    }
+    let secure = parse(&format!("https://{address}"))?;
+    let port = secure.port_or_known_default();
+    let urls = card.supported_interfaces.iter().filter_map(|interface| parse(&interface.url).ok());
+    let nearest = urls
+        .filter(|url| url.host() == secure.host())
+        .max_by_key(|url| (url.port_or_known_default() == port, url.scheme() == "https"));
+    let is_plain = nearest.map_or(is_loopback(&secure), |url| url.scheme() == "http");
+    if is_plain && secure.port().is_some() {
+        parse(&format!("http://{address}"))
+    } else {
+        Ok(secure)
+    }
+}
+
+pub(super) async fn unary(call: &Call, headers: HeaderMap) -> Result<Response, A2AError> {
+    let settings = &call.peer.network.settings;
+    let mut reply = send(call, headers).await?;
+    // A server may send its headers long before a send has its answer.
+    let message = reply.next(call.patience(), Some(settings.timeout)).await?;
+    let message = message.ok_or_else(|| invalid_response("holds no result"))?;
+    if reply.next(Some(settings.timeout), Some(settings.timeout)).await?.is_some() {
+        return Err(invalid_response("holds more than one result"));
+    }
+    grpc::read_response(call.request.operation(), message, settings.json_bounds())
+}
+
+pub(super) async fn stream(call: &Call, headers: HeaderMap) -> Result<Events, A2AError> {
+    let bounds = call.peer.network.settings.json_bounds();
+    let events =
+        futures::stream::try_unfold(send(call, headers).await?, move |mut reply| async move {
+            let Some(message) = reply.next(None, None).await? else { return Ok(None) };
+            Ok(Some((grpc::read_event(message, bounds)?, reply)))
+        });
+    Ok(events.boxed())
+}
+
+async fn send(call: &Call, headers: HeaderMap) -> Result<Reply, A2AError> {
+    let (network, endpoint) = (&call.peer.network, &call.peer.url);
+    let mut body = Vec::new();
+    grpc::write_request(&mut body, &call.request)?;
+    // A gRPC channel is a host and a port. The rest of a URL means nothing to it.
+    let mut url = endpoint.clone();
+    url.set_path(&format!("{SERVICE_PATH}{}", call.request.operation().name()));
+    url.set_query(None);
+    let request = network.http2(endpoint)?.post(url).headers(headers).body(body);
+    let request = request.header(CONTENT_TYPE, MEDIA_TYPE).header(TE, "trailers");
+    let response = network.within(call.patience(), endpoint, request.send()).await?;
+    let response = response.map_err(|cause| connection_error(endpoint, cause))?;
+
+    // A call that fails at once has its status in the headers.
+    let outcome = grpc::read_status(response.headers());
+    if outcome.is_none()
+        && !(response.status().is_success() && grpc::has_media_type(response.headers()))
+    {
+        let status = response.status();
+        let page = network.read_body(response, network.settings.reply_bytes).await?;
+        return Err(status_error(endpoint, status, &page));
+    }
+    Ok(Reply { peer: call.peer.clone(), body: response.into(), unread: BytesMut::new(), outcome })
+}
+
+/// A reply's messages, and then its status.
+struct Reply {
+    peer: Arc<Peer>,
+    body: reqwest::Body,
+    unread: BytesMut,
+    outcome: Option<Result<(), A2AError>>,
+}
+
+impl Reply {
+    /// The next message, or `None` once the call has ended well. It may take `to_begin` to begin,
+    /// and `to_go_on` for each further piece.
+    async fn next(
+        &mut self,
+        to_begin: Option<Duration>,
+        to_go_on: Option<Duration>,
+    ) -> Result<Option<Bytes>, A2AError> {
+        loop {
+            if let Some(message) = self.whole_message()? {
+                return Ok(Some(message));
+            }
+            match self.outcome.clone() {
+                Some(Ok(())) if !self.unread.is_empty() => {
+                    return Err(invalid_response("ends in the middle of a message"));
+                }
+                Some(outcome) => return outcome.map(|()| None),
+                None => {
+                    self.receive(if self.unread.is_empty() { to_begin } else { to_go_on }).await?
+                }
+            }
+        }
+    }
+
+    fn whole_message(&mut self) -> Result<Option<Bytes>, A2AError> {
+        let length = grpc::message_length(&self.unread);
+        let length = length.map_err(|it| invalid_response(format_args!("cannot be read: {it}")))?;
+        let limit = self.peer.network.settings.reply_bytes;
+        match length {
+            Some(length) if length > limit => Err(over_limit(&self.peer.url, limit)),
+            Some(length) if length <= self.unread.len() - PREFIX_BYTES => {
+                Ok(Some(self.unread.split_to(PREFIX_BYTES + length).freeze().slice(PREFIX_BYTES..)))
+            }
+            _ => Ok(None),
+        }
+    }
+
+    async fn receive(&mut self, patience: Option<Duration>) -> Result<(), A2AError> {
+        let url = &self.peer.url;
+        let Some(frame) = self.peer.network.within(patience, url, self.body.frame()).await? else {
+            let problem = format!("the reply from {} stopped before its status", shown(url));
+            return Err(A2AError::new(ErrorKind::ConnectionLost, problem));
+        };
+        let frame = frame.map_err(|cause| connection_error(url, cause))?;
+        self.unread.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        self.outcome = frame.trailers_ref().and_then(grpc::read_status);
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use a2akit_core::AgentInterface;
+
+    use super::*;
+
+    #[test]
+    fn a_bare_address_uses_tls_as_the_rest_of_the_card_does() {
+        for (address, others, expected) in [
+            ("a.example:50051", &[][..], "https://a.example:50051/"),
+            ("a.example:50051", &["http://b.example"], "https://a.example:50051/"),
+            ("a.example:50051", &["http://a.example:9000"], "http://a.example:50051/"),
+            ("a.example:80", &["http://a.example", "https://a.example"], "http://a.example/"),
+            ("a.example:443", &["http://a.example"], "https://a.example/"),
+            ("localhost:8080", &["https://localhost:8080/a2a"], "https://localhost:8080/"),
+            ("[::1]:8080", &[], "http://[::1]:8080/"),
+            ("http://a.example:1", &["https://a.example:1"], "http://a.example:1/"),
+        ] {
+            let interfaces = others.iter().map(|url| AgentInterface::json_rpc(*url));
+            let card = interfaces.fold(AgentCard::default(), AgentCard::interface);
+            assert_eq!(endpoint(address, &card).unwrap().as_str(), expected);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The gRPC binding. It only frames requests and replies.
+
+use std::convert::Infallible;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use a2akit_core::grpc::{self, MEDIA_TYPE, PREFIX_BYTES, SERVICE_PATH};
+use a2akit_core::protocol::{self, Version};
+use a2akit_core::{A2AError, AgentInterface, ErrorKind, Operation};
+use axum::Router;
+use axum::body::{Body, HttpBody};
+use axum::extract::{Request, State};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use bytes::Bytes;
+use http::StatusCode;
+use http::header::CONTENT_TYPE;
+use http::request::Parts;
+use hyper::body::Frame;
+use url::Url;
+
+use super::Routes;
+use super::body::receive_if;
+use super::exchange::Exchange;
+use super::sse::PIECE_BYTES;
+use crate::card::Place;
+use crate::engine::Feed;
+use crate::service::{Reply, needs_version};
+
+/// The entry for the card. It is a bare `host:port`, the one form that every SDK can dial, and so
+/// there is none for a server that is reached under a path.
+pub(crate) fn interface(place: Place<'_>) -> Option<AgentInterface> {
+    let url = Url::parse(place.site_url).ok().filter(|url| url.path() == "/")?;
+    let address = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
+    let tenant = place.name.cloned();
+    Some(AgentInterface { tenant, ..AgentInterface::new(address, protocol::GRPC) })
+}
+
+pub(super) fn add_route(router: Router<Arc<Routes>>) -> Router<Arc<Routes>> {
+    router.route(&format!("{SERVICE_PATH}{{operation}}"), post(handle))
+}
+
+async fn handle(State(routes): State<Arc<Routes>>, request: Request) -> Response {
+    let (parts, body) = request.into_parts();
+    // To what is not a gRPC client, 200 would look like success.
+    let is_grpc = grpc::has_media_type(&parts.headers);
+    let status = if is_grpc { StatusCode::OK } else { StatusCode::UNSUPPORTED_MEDIA_TYPE };
+    let mut exchange = Exchange::new(&routes, parts);
+    let headers = [(CONTENT_TYPE, MEDIA_TYPE)];
+    let response = match call(&mut exchange, body).await.and_then(Frames::new) {
+        Ok(frames) => (headers, Body::new(frames)).into_response(),
+        Err(error) => (status, headers, grpc::write_status(Err(&error))).into_response(),
+    };
+    exchange.finish(response)
+}
+
+async fn call(exchange: &mut Exchange<'_>, body: Body) -> Result<Reply, A2AError> {
+    let bytes = receive_if(exchange, body, check_content_type).await?;
+    if exchange.version()? == Some(Version::V0_3) {
+        return Err(needs_version("gRPC is served only in A2A 1.0"));
+    }
+    let name = exchange.parts.uri.path().strip_prefix(SERVICE_PATH).unwrap_or_default();
+    let operation = Operation::ALL.iter().find(|it| it.name() == name).ok_or_else(|| {
+        A2AError::new(ErrorKind::MethodNotFound, format!("there is no method \"{name:.100}\""))
+    })?;
+    let size = bytes.len();
+    let request =
+        grpc::read_request(*operation, only_message(bytes)?, exchange.limits().json_bounds())?;
+    exchange.call(request, Version::V1_0, size).await
+}
+
+/// A web page can post some other types across origins without asking.
+fn check_content_type(request: &Parts) -> Result<(), A2AError> {
+    grpc::has_media_type(&request.headers).then_some(()).ok_or_else(|| {
+        let problem = format!("the Content-Type must be {MEDIA_TYPE}");
+        A2AError::new(ErrorKind::ContentTypeNotSupported, problem)
+    })
+}
+
+fn only_message(body: Bytes) -> Result<Bytes, A2AError> {
+    match grpc::message_length(&body)? {
+        Some(length) if length == body.len() - PREFIX_BYTES => Ok(body.slice(PREFIX_BYTES..)),
+        _ => Err(A2AError::new(ErrorKind::InvalidRequest, "the body must be one whole message")),
+    }
+}
+
+/// A reply's messages, and then its status. All the events that are ready go out in one write.
+struct Frames {
+    unsent: Bytes,
+    /// Gone once it has given its last event.
+    feed: Option<Feed>,
+    /// Gone once it has been sent.
+    outcome: Option<Result<(), A2AError>>,
+}
+
+impl Frames {
+    fn new(reply: Reply) -> Result<Self, A2AError> {
+        let mut whole = Vec::new();
+        let feed = match reply {
+            Reply::Stream(feed) => Some(feed),
+            Reply::Whole(response) => grpc::write_response(&mut whole, &response).map(|()| None)?,
+        };
+        Ok(Self { unsent: whole.into(), feed, outcome: Some(Ok(())) })
+    }
+
+    fn poll_refill(&mut self, context: &mut Context<'_>) -> Poll<()> {
+        let Some(feed) = &mut self.feed else { return Poll::Ready(()) };
+        if !self.unsent.is_empty() {
+            feed.note_progress();
+            return Poll::Ready(());
+        }
+        let (mut batch, mut encoded) = (Vec::new(), Vec::new());
+        let written = ready!(feed.poll_batch(context, &mut batch)).map(|read| {
+            read?;
+            batch
+                .iter()
+                .try_for_each(|entry| grpc::write_event(&mut encoded, entry.event.borrowed()))
+        });
+        self.unsent = encoded.into();
+        if !matches!(written, Some(Ok(()))) {
+            (self.feed, self.outcome) = (None, written.or(Some(Ok(()))));
+        }
+        Poll::Ready(())
+    }
+}
+
+impl HttpBody for Frames {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        ready!(self.poll_refill(context));
+        let trailers =
+            |outcome: Result<(), A2AError>| grpc::write_status(outcome.as_ref().copied());
+        let frame = match self.unsent.len().min(PIECE_BYTES) {
+            0 => self.outcome.take().map(trailers).map(Frame::trailers),
+            length => Some(Frame::data(self.unsent.split_to(length))),
+        };
+        Poll::Ready(frame.map(Ok))
+    }
+}
