@@ -15,7 +15,6 @@ mod catch_up;
 mod client;
 mod conversation;
 mod credentials;
-mod homes;
 mod oauth;
 #[cfg(feature = "webhook-receiver")]
 mod receiver;

@@ -4,11 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use a2akit_core::protocol::IDEMPOTENCY_EXTENSION;
-use a2akit_core::{A2AError, ErrorKind, Id, Request};
+use a2akit_core::{A2AError, ErrorKind, Id, Recent, Request};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
 
-use crate::homes::Homes;
 use crate::transport::{Call, Peer};
 use crate::{AgentCardResolver, ClientBuilder, Network};
 
@@ -23,7 +22,8 @@ pub(crate) struct Route {
 struct Shared {
     network: Arc<Network>,
     resolver: Box<dyn AgentCardResolver>,
-    homes: Mutex<Homes>,
+    /// Which agent holds each task and context, for a client that has turned to another since.
+    homes: Mutex<Recent<Id, Arc<Peer>>>,
 }
 
 /// Bounds a call whose resolver finds a new dead endpoint each time.
@@ -77,14 +77,15 @@ impl Route {
     /// The agent that holds this task or context, as far as is known.
     fn home_of(&self, id: Option<&Id>) -> Arc<Peer> {
         let current = self.peer();
-        let home = id.filter(|_| !self.is_pinned).and_then(|id| self.shared.homes.lock().of(id));
+        let home =
+            id.filter(|_| !self.is_pinned).and_then(|id| self.shared.homes.lock().get(id).cloned());
         home.filter(|home| home.identity != current.identity).unwrap_or(current)
     }
 
     /// Notes which agent an answer's task and context came from.
     pub(crate) fn note_answer(&self, ids: [Option<&Id>; 2], peer: &Arc<Peer>) {
         let mut homes = self.shared.homes.lock();
-        ids.into_iter().flatten().for_each(|id| homes.note(id, peer));
+        ids.into_iter().flatten().for_each(|id| homes.insert(id.clone(), peer.clone()));
     }
 
     /// A route that stays with this agent.

@@ -27,6 +27,7 @@ pub mod jsonrpc;
 mod model;
 mod operation;
 pub mod protocol;
+mod recent;
 mod reducer;
 mod response;
 pub mod rest;
@@ -44,6 +45,8 @@ pub use card::*;
 pub use error::{A2AError, ErrorKind};
 pub use model::*;
 pub use operation::{Operation, Request};
+#[doc(hidden)]
+pub use recent::Recent;
 pub use reducer::Reducer;
 pub use response::Response;
 #[cfg(feature = "signing")]

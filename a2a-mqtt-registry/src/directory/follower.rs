@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::snapshot::{Ending, Session};
 use super::store::Store;
 use crate::AgentAddress;
+use crate::calls::Requester;
 use crate::mqtt::{Backoff, Endpoint};
 
 /// Changes made through EMQX's admin API reach no subscriber.
@@ -25,20 +26,26 @@ pub(super) struct Follower {
     client: AgentAddress,
     filter: String,
     store: Arc<Store>,
+    pub requester: Arc<Requester>,
 }
 
 impl Follower {
     pub fn new(endpoint: Endpoint, store: Arc<Store>) -> Result<Self, A2AError> {
         let filter = endpoint.topics.card(&store.filter.address_pattern()?);
-        let made_up = || AgentAddress::made_up("a2akit", "clients", "directory");
-        let client = endpoint.client_address.clone().unwrap_or_else(made_up);
-        Ok(Self { endpoint: Arc::new(endpoint), client, filter, store })
+        let (client, endpoint) = (endpoint.client_id("directory"), Arc::new(endpoint));
+        Ok(Self {
+            requester: Arc::new(Requester::new(endpoint.clone())),
+            endpoint,
+            client,
+            filter,
+            store,
+        })
     }
 
     /// Opens a session, and takes its first snapshot.
     pub async fn connect(&self) -> Result<Session, A2AError> {
         let (endpoint, store) = (self.endpoint.clone(), self.store.clone());
-        let mut session = Session::open(endpoint, &self.client, store).await?;
+        let mut session = Session::open(endpoint, &self.client, store, &self.requester).await?;
         let mut ending = self.synchronize(&mut session).await?;
         for _ in 0..SNAPSHOT_RETRIES {
             if ending == Ending::CutShort {
@@ -58,6 +65,7 @@ impl Follower {
         let mut backoff = Backoff::new();
         while let Some(Err(error)) = stop.run_until_cancelled(self.follow(&mut session)).await {
             drop(session);
+            self.requester.plug_in(None);
             self.store.complete.send_replace(false);
             tracing::warn!(%error, "the directory is reconnecting");
             match stop.run_until_cancelled(self.reconnect(&mut backoff)).await {
@@ -72,7 +80,7 @@ impl Follower {
         let mut logged = None;
         loop {
             sleep(backoff.next_pause()).await;
-            match self.connect().await {
+            match self.connect().await.inspect_err(|_| self.requester.plug_in(None)) {
                 Ok(session) => return session,
                 // A long outage gets one line, not one for each attempt.
                 Err(error) if logged.replace(error.kind()) == Some(error.kind()) => {}

@@ -21,6 +21,7 @@ use self::follower::Follower;
 pub use self::query::Query;
 use self::store::Store;
 pub use self::watch::{DirectoryEvent, DirectoryWatch};
+use crate::calls::Requester;
 use crate::{AgentAddress, BrokerOptions};
 
 /// A live, indexed copy of the cards on a broker. Reading it makes no network call.
@@ -42,6 +43,7 @@ use crate::{AgentAddress, BrokerOptions};
 #[derive(Clone)]
 pub struct Directory {
     store: Arc<Store>,
+    requester: Arc<Requester>,
     _stop: Arc<DropGuard>,
 }
 
@@ -69,9 +71,14 @@ impl Directory {
         let store = Arc::new(Store::new(filter));
         let follower = Follower::new(broker.into().check()?, store.clone())?;
         let session = follower.connect().await?;
-        let stop = CancellationToken::new();
+        let (stop, requester) = (CancellationToken::new(), follower.requester.clone());
         tokio::spawn(follower.run(session, stop.clone()));
-        Ok(Self { store, _stop: Arc::new(stop.drop_guard()) })
+        Ok(Self { store, requester, _stop: Arc::new(stop.drop_guard()) })
+    }
+
+    /// What makes calls to agents over this directory's connection.
+    pub fn requester(&self) -> &Requester {
+        &self.requester
     }
 
     /// The agents that match: online ones first and offline ones last, each in order of address.

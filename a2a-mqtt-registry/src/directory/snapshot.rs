@@ -16,6 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use super::intake::take_in;
 use super::store::Store;
 use crate::AgentAddress;
+use crate::calls::{Requester, Switchboard};
 use crate::mqtt::{Connection, Endpoint, Request};
 
 const LATE_MARKER_INTERVAL: Duration = Duration::from_millis(250);
@@ -47,8 +48,10 @@ impl Session {
         endpoint: Arc<Endpoint>,
         client: &AgentAddress,
         store: Arc<Store>,
+        requester: &Requester,
     ) -> Result<Self, A2AError> {
-        let connection = Connection::open(&endpoint, client, None).await?;
+        let (connection, board) = Switchboard::connect(&endpoint, client).await?;
+        requester.plug_in(Some(board));
         let marker_topic = endpoint.topics.marker(client);
         // A refusal shows as markers that never come, and costs only the proof of completeness.
         connection.send([Request::Subscribe(vec![marker_topic.clone()])]);

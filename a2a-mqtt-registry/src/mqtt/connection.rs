@@ -3,49 +3,35 @@ use std::time::Duration;
 
 use a2akit_core::{A2AError, ErrorKind};
 use parking_lot::Mutex;
-use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Filter, LastWill, Packet, Publish};
+use rumqttc::v5::mqttbytes::v5::{LastWill, Packet, Publish};
 use rumqttc::v5::{AsyncClient, Event, MqttOptions};
 use rumqttc::{NetworkOptions, TlsConfiguration, Transport};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::driver::{Driver, Link};
-use super::endpoint::BrokerUrl;
-use super::{Endpoint, failure};
+use super::driver::{Driver, Intercept, Link};
+use super::{Endpoint, Receipt, Request, Sender, failure};
 use crate::AgentAddress;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-const ACK_TIMEOUT: Duration = Duration::from_secs(10);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 const LINGER: Duration = Duration::from_millis(50);
 /// A broker notices a vanished agent after one and a half times this.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// MQTT's own limit. Under any lower one, a single large message would cost the connection.
 const MAX_PACKET_BYTES: u32 = (256 << 20) - 1;
-const MAX_QUEUED_REQUESTS: u16 = 1024;
+pub(super) const MAX_QUEUED_REQUESTS: u16 = 1024;
 /// Room for a whole snapshot, so that reading goes on while its owner is busy.
 const MAX_UNREAD_MESSAGES: usize = 1 << 17;
-
-pub(crate) enum Request {
-    Publish(Publish),
-    /// At QoS 0, where Mosquitto does not cut a snapshot short at its queue's length.
-    Subscribe(Vec<String>),
-    Unsubscribe(String),
-    Disconnect,
-}
 
 /// One network connection with a clean session. It never reconnects: its owner opens another.
 ///
 /// Dropping it closes the socket, and so makes the broker publish the will.
 pub(crate) struct Connection {
-    url: BrokerUrl,
-    client: AsyncClient,
-    link: Arc<Mutex<Link>>,
+    sender: Arc<Sender>,
     inbox: mpsc::Receiver<Publish>,
     driver: JoinHandle<()>,
-    max_packet_bytes: usize,
     has_will: bool,
 }
 
@@ -54,6 +40,16 @@ impl Connection {
         endpoint: &Endpoint,
         client_id: &AgentAddress,
         will: Option<LastWill>,
+    ) -> Result<Self, A2AError> {
+        Self::open_with(endpoint, client_id, will, Box::new(Some)).await
+    }
+
+    /// Opens a connection whose messages go to `intercept` first.
+    pub async fn open_with(
+        endpoint: &Endpoint,
+        client_id: &AgentAddress,
+        will: Option<LastWill>,
+        intercept: Intercept,
     ) -> Result<Self, A2AError> {
         let url = endpoint.url.clone();
         let mut options = mqtt_options(endpoint, client_id).await?;
@@ -69,26 +65,25 @@ impl Connection {
         let max_packet_bytes = limit.unwrap_or(MAX_PACKET_BYTES) as usize;
         let link = Arc::<Mutex<Link>>::default();
         let (deliver, inbox) = mpsc::channel(MAX_UNREAD_MESSAGES);
-        let driver = tokio::spawn(Driver::new(url.clone(), link.clone(), deliver).run(events));
-        Ok(Self { url, client, link, inbox, driver, max_packet_bytes, has_will })
+        let driver =
+            tokio::spawn(Driver::new(url.clone(), link.clone(), deliver, intercept).run(events));
+        let sender = Arc::new(Sender::new(url, client, link, max_packet_bytes));
+        Ok(Self { sender, inbox, driver, has_will })
     }
 
     /// The largest packet that the broker takes. A larger one costs the connection.
     pub fn max_packet_bytes(&self) -> usize {
-        self.max_packet_bytes
+        self.sender.max_packet_bytes
     }
 
     /// Queues requests back to back: the driver reads nothing until all are in its queue.
     pub fn send<const N: usize>(&self, requests: [Request; N]) -> [Receipt; N] {
-        let mut link = self.link.lock();
-        requests.map(|request| {
-            let (waiter, outcome) = oneshot::channel();
-            match link.ended.clone().map_or_else(|| self.queue(request), Err) {
-                Ok(()) => link.unsent.push_back(waiter),
-                Err(error) => drop(waiter.send(Err(error))),
-            }
-            Receipt { url: self.url.clone(), outcome }
-        })
+        self.sender.send(requests)
+    }
+
+    /// A way to send on this connection from other tasks. It does not keep the connection open.
+    pub fn sender(&self) -> Arc<Sender> {
+        self.sender.clone()
     }
 
     /// Sends one request, and waits for the broker to accept it.
@@ -102,28 +97,9 @@ impl Connection {
         self.request(Request::Unsubscribe("never-subscribed".into())).await
     }
 
-    fn queue(&self, request: Request) -> Result<(), A2AError> {
-        let queued = match request {
-            Request::Publish(Publish { topic, qos, retain, payload, properties, .. }) => {
-                let (topic, properties) =
-                    (String::from_utf8_lossy(&topic), properties.unwrap_or_default());
-                self.client.try_publish_with_properties(topic, qos, retain, payload, properties)
-            }
-            Request::Subscribe(filters) => self
-                .client
-                .try_subscribe_many(filters.into_iter().map(|f| Filter::new(f, QoS::AtMostOnce))),
-            Request::Unsubscribe(filter) => self.client.try_unsubscribe(filter),
-            Request::Disconnect => self.client.try_disconnect(),
-        };
-        queued.map_err(|_| failure::lost(&self.url, &"it takes no more requests"))
-    }
-
     /// The next message, or why there will be none. Cancelling this loses nothing.
     pub async fn receive(&mut self) -> Result<Publish, A2AError> {
-        self.inbox.recv().await.ok_or_else(|| {
-            let ended = self.link.lock().ended.clone();
-            ended.unwrap_or_else(|| failure::lost(&self.url, &"its task has stopped"))
-        })
+        self.inbox.recv().await.ok_or_else(|| self.sender.why_ended())
     }
 
     /// The next message, or `None` if the broker is alive and has had none to send by `deadline`.
@@ -151,21 +127,6 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.driver.abort();
-    }
-}
-
-/// The broker's answer to a request. The request goes out whether or not this is awaited.
-pub(crate) struct Receipt {
-    url: BrokerUrl,
-    outcome: oneshot::Receiver<Result<(), A2AError>>,
-}
-
-impl Receipt {
-    pub async fn accepted(self) -> Result<(), A2AError> {
-        match timeout(ACK_TIMEOUT, self.outcome).await {
-            Ok(Ok(outcome)) => outcome,
-            _ => Err(failure::silent(&self.url)),
-        }
     }
 }
 

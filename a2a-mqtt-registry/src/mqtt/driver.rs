@@ -11,12 +11,20 @@ use parking_lot::Mutex;
 use rumqttc::Outgoing;
 use rumqttc::v5::mqttbytes::v5::{Packet, Publish};
 use rumqttc::v5::{Event, EventLoop};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 
 use super::endpoint::BrokerUrl;
 use super::failure;
 
-pub(super) type Waiter = oneshot::Sender<Result<(), A2AError>>;
+/// Sees each message on the driver's task, and gives back those that are for the connection's
+/// owner. It is dropped when the connection ends.
+pub(crate) type Intercept = Box<dyn FnMut(Publish) -> Option<Publish> + Send>;
+
+pub(super) struct Waiter {
+    pub tell: oneshot::Sender<Result<(), A2AError>>,
+    /// For a message of a call, its place in the window.
+    pub call: Option<OwnedSemaphorePermit>,
+}
 
 /// What a connection and its driver share.
 #[derive(Default)]
@@ -40,12 +48,18 @@ pub(super) struct Driver {
     url: BrokerUrl,
     link: Arc<Mutex<Link>>,
     inbox: mpsc::Sender<Publish>,
+    intercept: Intercept,
     in_flight: HashMap<Expected, Waiter>,
 }
 
 impl Driver {
-    pub fn new(url: BrokerUrl, link: Arc<Mutex<Link>>, inbox: mpsc::Sender<Publish>) -> Self {
-        Self { url, link, inbox, in_flight: HashMap::new() }
+    pub fn new(
+        url: BrokerUrl,
+        link: Arc<Mutex<Link>>,
+        inbox: mpsc::Sender<Publish>,
+        intercept: Intercept,
+    ) -> Self {
+        Self { url, link, inbox, intercept, in_flight: HashMap::new() }
     }
 
     /// Polls until the first error. Polling again would reconnect, with no back-off.
@@ -62,17 +76,24 @@ impl Driver {
         }
         let mut link = self.link.lock();
         for waiter in link.unsent.drain(..).chain(self.in_flight.into_values()) {
-            let _ = waiter.send(Err(error.clone()));
+            let _ = waiter.tell.send(Err(error.clone()));
         }
         link.ended = Some(error);
     }
 
     async fn handle(&mut self, event: Event) {
         match event {
-            // The inbox closes when the connection is being closed.
-            Event::Incoming(Packet::Publish(message)) => drop(self.inbox.send(message).await),
+            Event::Incoming(Packet::Publish(message)) => {
+                if let Some(message) = (self.intercept)(message) {
+                    // The inbox closes when the connection is being closed.
+                    drop(self.inbox.send(message).await);
+                }
+            }
             Event::Incoming(Packet::PubAck(ack)) => {
-                self.settle(Expected::Publish(ack.pkid), failure::check_puback(&self.url, ack));
+                let expected = Expected::Publish(ack.pkid);
+                let is_call =
+                    self.in_flight.get(&expected).is_some_and(|waiter| waiter.call.is_some());
+                self.settle(expected, failure::check_puback(&self.url, ack, is_call));
             }
             Event::Incoming(Packet::SubAck(ack)) => {
                 self.settle(Expected::Subscribe(ack.pkid), failure::check_suback(&self.url, ack));
@@ -99,7 +120,7 @@ impl Driver {
     fn settle(&mut self, ack: Expected, outcome: Result<(), A2AError>) {
         if let Some(waiter) = self.in_flight.remove(&ack) {
             // Not every sender waits for the outcome.
-            let _ = waiter.send(outcome);
+            let _ = waiter.tell.send(outcome);
         }
     }
 }

@@ -18,6 +18,13 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
+    /// The id of a client that is not an agent: the one that the user gave, or else a new one.
+    pub fn client_id(&self, role: &str) -> AgentAddress {
+        self.client_address
+            .clone()
+            .unwrap_or_else(|| AgentAddress::made_up("a2akit", "clients", role))
+    }
+
     /// The room that the client id and the credentials take in a CONNECT packet.
     pub fn login_bytes(&self, client_id: &AgentAddress) -> usize {
         let credentials = self.credentials.iter().flat_map(|it| [&*it.user, &*it.password]);
@@ -67,6 +74,19 @@ impl BrokerUrl {
         let anonymous = user.is_empty() && password.is_empty();
         let credentials = (!anonymous).then_some(Credentials { user, password });
         Ok((Self { tls, host, port: url.port().unwrap_or(default_port) }, credentials))
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        match &self.host {
+            Host::Domain(name) => name == "localhost",
+            Host::Ipv4(ip) => ip.is_loopback(),
+            Host::Ipv6(ip) => ip.is_loopback(),
+        }
+    }
+
+    /// Whether nobody on the network can read what is sent there.
+    pub fn is_private(&self) -> bool {
+        self.tls || self.is_loopback()
     }
 
     /// The host as a resolver and TLS want it, with no brackets.

@@ -114,8 +114,11 @@ fn connect_refusal(url: &BrokerUrl, code: ConnectReturnCode) -> A2AError {
     error(kind, url, format_args!("refused {what} ({code:?})"))
 }
 
-pub(super) fn check_puback(url: &BrokerUrl, ack: PubAck) -> Result<(), A2AError> {
+pub(super) fn check_puback(url: &BrokerUrl, ack: PubAck, is_call: bool) -> Result<(), A2AError> {
     let kind = match ack.reason {
+        PubAckReason::NoMatchingSubscribers if is_call => {
+            return Err(error(ErrorKind::Unreachable, url, "has nobody listening at that address"));
+        }
         PubAckReason::Success | PubAckReason::NoMatchingSubscribers => return Ok(()),
         PubAckReason::NotAuthorized => ErrorKind::PermissionDenied,
         PubAckReason::TopicNameInvalid => ErrorKind::InvalidConfig,

@@ -6,6 +6,7 @@ mod endpoint;
 mod failure;
 mod options;
 mod route;
+mod sender;
 mod tls;
 mod topics;
 
@@ -14,10 +15,13 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use tokio::time::Instant;
 
-pub(crate) use connection::{Connection, Request};
+pub(crate) use connection::Connection;
+pub(crate) use driver::Intercept;
 pub(crate) use endpoint::Endpoint;
 pub use options::BrokerOptions;
 pub(crate) use route::Route;
+pub(crate) use sender::{Receipt, Request, Sender};
+pub(crate) use topics::Topics;
 
 /// The pauses between attempts: from 0.1 s to 5 s, each stretched at random up to twofold.
 pub(crate) struct Backoff {

@@ -82,6 +82,11 @@ impl BrokerOptions {
         self
     }
 
+    /// Whether the URL names this machine.
+    pub fn is_loopback(&self) -> bool {
+        self.url.as_ref().is_ok_and(BrokerUrl::is_loopback)
+    }
+
     pub(crate) fn check(self) -> Result<Endpoint, A2AError> {
         let url = self.url?;
         if !url.tls && self.tls != TlsFiles::default() {

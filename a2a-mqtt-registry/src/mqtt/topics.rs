@@ -6,8 +6,10 @@ pub(super) const DEFAULT_PREFIX: &str = "$a2a/v1";
 const MAX_PREFIX_BYTES: usize = 1024;
 
 /// The topics of the A2A over MQTT profile, under one prefix.
+#[derive(Clone)]
 pub(crate) struct Topics {
     discovery: String,
+    request: String,
     reply: String,
 }
 
@@ -21,7 +23,11 @@ impl Topics {
                  '+', '#' or control character"
             )));
         }
-        Ok(Self { discovery: format!("{prefix}/discovery/"), reply: format!("{prefix}/reply/") })
+        Ok(Self {
+            discovery: format!("{prefix}/discovery/"),
+            request: format!("{prefix}/request/"),
+            reply: format!("{prefix}/reply/"),
+        })
     }
 
     /// The topic of the card at `address`. With wildcards in `address`, a filter.
@@ -36,6 +42,31 @@ impl Topics {
 
     /// The topic on which a client sends markers to itself.
     pub fn marker(&self, client: &AgentAddress) -> String {
-        format!("{}{client}/marker", self.reply)
+        self.replies(client, "marker")
+    }
+
+    pub fn replies(&self, client: &AgentAddress, suffix: &str) -> String {
+        format!("{}{client}/{suffix}", self.reply)
+    }
+
+    pub fn requests(&self, agent: &AgentAddress) -> String {
+        format!("{}{agent}", self.request)
+    }
+
+    /// The request topic of a pool in the unit of `member`.
+    pub fn pool(&self, member: &AgentAddress, pool: &str) -> String {
+        format!("{}{}/{}/pool/{pool}", self.request, member.org(), member.unit())
+    }
+
+    pub fn is_request(&self, topic: &[u8]) -> bool {
+        topic.starts_with(self.request.as_bytes())
+    }
+
+    /// Whether a caller may have its replies sent here. Brokers hang up on a publisher whose topic has
+    /// a wildcard, an odd character or too many levels.
+    pub fn is_reply(&self, topic: &str) -> bool {
+        let is_plain = |byte: u8| byte.is_ascii_graphic() && !matches!(byte, b'+' | b'#');
+        let rest = topic.strip_prefix(&self.reply).filter(|rest| (1..=512).contains(&rest.len()));
+        rest.is_some_and(|rest| rest.bytes().all(is_plain) && rest.split('/').count() <= 16)
     }
 }

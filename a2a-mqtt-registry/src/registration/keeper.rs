@@ -1,6 +1,7 @@
 //! The task behind a registration: it connects, and connects again, until it is stopped.
 
 use std::net::{IpAddr, Ipv4Addr};
+use std::sync::Arc;
 use std::time::Duration;
 
 use a2akit_core::{A2AError, AgentCard};
@@ -13,7 +14,8 @@ use super::lookout::Lookout;
 use super::tenure::Tenure;
 use super::{RegistrationOptions, RegistrationState};
 use crate::AgentAddress;
-use crate::mqtt::{Backoff, Connection, Endpoint, Route};
+use crate::calls::Desk;
+use crate::mqtt::{Backoff, Connection, Endpoint, Intercept, Route};
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -56,6 +58,9 @@ pub(super) struct Keeper {
     address: AgentAddress,
     keep_card: bool,
     make_card: MakeCard,
+    desk: Option<Arc<Desk>>,
+    /// The connection, between the card's withdrawal and the keeper's end.
+    withdrawn: Option<Connection>,
     instance: String,
     reporter: Reporter,
     /// `None` until we have held the address. Until then we are the newcomer, and just take it.
@@ -68,8 +73,14 @@ impl Keeper {
         make_card: MakeCard,
     ) -> Result<(Self, watch::Receiver<RegistrationState>), A2AError> {
         let (state, watcher) = watch::channel(RegistrationState::Connecting);
+        let endpoint = options.broker.check()?;
+        let desk = |service| {
+            Desk::new(service, &options.address, options.pool.as_deref(), &endpoint.topics)
+        };
         let keeper = Self {
-            endpoint: options.broker.check()?,
+            desk: options.service.map(desk).transpose()?,
+            withdrawn: None,
+            endpoint,
             address: options.address,
             keep_card: options.keep_card,
             make_card,
@@ -80,7 +91,12 @@ impl Keeper {
         Ok((keeper, watcher))
     }
 
-    pub async fn run(mut self, start: StartOutcome, stop: CancellationToken) {
+    pub async fn run(
+        mut self,
+        start: StartOutcome,
+        stop: CancellationToken,
+        hand_over: oneshot::Sender<Connection>,
+    ) {
         self.reporter.start = Some(start);
         let out_of_time = async {
             stop.cancelled().await;
@@ -89,6 +105,11 @@ impl Keeper {
         tokio::select! {
             () = self.keep_registered(&stop) => {}
             () = out_of_time => tracing::warn!("the broker did not confirm the shutdown in time"),
+        }
+        if let Some(Err(unwanted)) =
+            self.withdrawn.take().map(|connection| hand_over.send(connection))
+        {
+            unwanted.close().await;
         }
         self.reporter.set(RegistrationState::Stopped);
     }
@@ -123,11 +144,15 @@ impl Keeper {
             return Ok(());
         };
         // Not cancelled by `stop`: a connection dropped halfway would leave its will behind.
-        let connection = Connection::open(&self.endpoint, &self.address, Some(card.will())).await?;
-        let tenure = Tenure::new(connection, &card, &mut self.reporter);
+        let intercept =
+            self.desk.as_ref().map_or_else(|| Box::new(Some) as Intercept, Desk::intercept);
+        let connection =
+            Connection::open_with(&self.endpoint, &self.address, Some(card.will()), intercept)
+                .await?;
+        let tenure = Tenure::new(connection, &card, self.desk.as_deref(), &mut self.reporter);
         let outcome = tenure.hold(stop, self.keep_card).await;
         self.lookout = Some(Lookout::after_holding(&card));
-        outcome
+        outcome.map(|connection| self.withdrawn = Some(connection))
     }
 
     /// Returns the card once the address is ours to take, having looked under another client id.

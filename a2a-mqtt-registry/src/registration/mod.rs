@@ -6,6 +6,7 @@ mod lookout;
 mod tenure;
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use a2akit_core::{A2AError, AgentCard, ErrorKind};
 use tokio::sync::{oneshot, watch};
@@ -14,6 +15,8 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
 use self::keeper::Keeper;
+use crate::calls::{Responder, Service};
+use crate::mqtt::Connection;
 use crate::{AgentAddress, BrokerOptions};
 
 /// Where to register, and as whom.
@@ -23,18 +26,42 @@ pub struct RegistrationOptions {
     broker: BrokerOptions,
     address: AgentAddress,
     keep_card: bool,
+    pool: Option<String>,
+    service: Option<Service>,
 }
 
 impl RegistrationOptions {
     /// Registers at `address` on `broker`, and clears the card at shutdown.
     pub fn new(broker: impl Into<BrokerOptions>, address: AgentAddress) -> Self {
-        Self { broker: broker.into(), address, keep_card: false }
+        Self { broker: broker.into(), address, keep_card: false, pool: None, service: None }
     }
 
     /// Leaves the card on the broker at shutdown, marked offline, as the MQTT profile suggests.
     pub fn keep_card_at_shutdown(mut self, keep: bool) -> Self {
         self.keep_card = keep;
         self
+    }
+
+    /// Also takes a share of the requests to this pool of the agent's unit.
+    pub fn pool(mut self, name: impl Into<String>) -> Self {
+        self.pool = Some(name.into());
+        self
+    }
+
+    /// Answers the requests to the agent's address, on the registration's connection.
+    pub fn serve(mut self, responder: Arc<dyn Responder>) -> Self {
+        self.service = Some(Service(responder));
+        self
+    }
+
+    /// The broker.
+    pub fn broker(&self) -> &BrokerOptions {
+        &self.broker
+    }
+
+    /// The pool's name, if there is one.
+    pub fn pool_name(&self) -> Option<&str> {
+        self.pool.as_deref()
     }
 }
 
@@ -81,11 +108,12 @@ impl Eq for RegistrationState {}
 ///
 /// If the process dies, the broker marks the card offline. Dropping the registration shuts it down
 /// in the background, which needs the runtime to live on.
-#[derive(Debug)]
 #[must_use = "the card is cleared when this is dropped"]
 pub struct Registration {
     address: AgentAddress,
     state: watch::Receiver<RegistrationState>,
+    /// Gets the connection once the card is withdrawn. Without this, the keeper closes it.
+    withdrawn: oneshot::Receiver<Connection>,
     stop: DropGuard,
     keeper: JoinHandle<()>,
 }
@@ -110,10 +138,10 @@ impl Registration {
         let address = options.address.clone();
         let (keeper, state) = Keeper::new(options, Box::new(card))?;
         let (report, first_outcome) = oneshot::channel();
-        let stop = CancellationToken::new();
+        let (stop, (hand_over, withdrawn)) = (CancellationToken::new(), oneshot::channel());
         let span = tracing::info_span!("registration", %address);
-        let keeper = tokio::spawn(keeper.run(report, stop.clone()).instrument(span));
-        let registration = Self { address, state, stop: stop.drop_guard(), keeper };
+        let keeper = tokio::spawn(keeper.run(report, stop.clone(), hand_over).instrument(span));
+        let registration = Self { address, state, withdrawn, stop: stop.drop_guard(), keeper };
         first_outcome.await.map_err(|_| {
             A2AError::new(ErrorKind::Internal, "the registration's task ended while starting")
         })??;
@@ -139,8 +167,23 @@ impl Registration {
     ///
     /// It gives up after three seconds. A card that another process holds is left alone.
     pub async fn shutdown(self) {
+        self.shutdown_around(async {}).await;
+    }
+
+    /// Clears the card, does `work`, and only then disconnects, so that calls can still be answered.
+    pub async fn shutdown_around(self, work: impl Future<Output = ()>) {
         drop(self.stop);
         // An error is a panic in the card's closure, which has been reported already.
         let _ = self.keeper.await;
+        work.await;
+        if let Ok(connection) = self.withdrawn.await {
+            connection.close().await;
+        }
+    }
+}
+
+impl std::fmt::Debug for Registration {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Registration").field(&self.address).field(&self.state()).finish()
     }
 }

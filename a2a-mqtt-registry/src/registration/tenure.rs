@@ -11,6 +11,7 @@ use super::RegistrationState;
 use super::card::OwnCard;
 use super::keeper::Reporter;
 use crate::AgentStatus;
+use crate::calls::Desk;
 use crate::mqtt::{Connection, Request};
 use crate::presence::Presence;
 
@@ -21,29 +22,45 @@ const REPUBLISH_INTERVAL: Duration = Duration::from_millis(500);
 pub(super) struct Tenure<'a> {
     connection: Connection,
     card: &'a OwnCard,
+    desk: Option<&'a Desk>,
     reporter: &'a mut Reporter,
     may_republish: Instant,
 }
 
 impl<'a> Tenure<'a> {
-    pub fn new(connection: Connection, card: &'a OwnCard, reporter: &'a mut Reporter) -> Self {
-        Self { connection, card, reporter, may_republish: Instant::now() }
+    pub fn new(
+        connection: Connection,
+        card: &'a OwnCard,
+        desk: Option<&'a Desk>,
+        reporter: &'a mut Reporter,
+    ) -> Self {
+        Self { connection, card, desk, reporter, may_republish: Instant::now() }
     }
 
-    /// Keeps the card online until the connection fails, or until `stop`, when it withdraws it.
-    pub async fn hold(mut self, stop: &CancellationToken, keep_card: bool) -> Result<(), A2AError> {
+    /// Keeps the card online until the connection fails, or until `stop`, when it withdraws it
+    /// and gives the connection back.
+    pub async fn hold(
+        mut self,
+        stop: &CancellationToken,
+        keep_card: bool,
+    ) -> Result<Connection, A2AError> {
         let outcome = match stop.run_until_cancelled(self.keep_online()).await {
             Some(Err(error)) => Err(error),
             None => self.withdraw(keep_card).await,
         };
+        let Err(error) = outcome else { return Ok(self.connection) };
         // After a refusal, the will must not put the refused card there after all.
-        if outcome.as_ref().err().is_none_or(|error| error.kind() != ErrorKind::Timeout) {
+        if error.kind() != ErrorKind::Timeout {
             self.connection.close().await;
         }
-        outcome
+        Err(error)
     }
 
     async fn keep_online(&mut self) -> Result<Infallible, A2AError> {
+        // Whoever sees the card may call at once.
+        if let Some(desk) = self.desk {
+            desk.open(&self.connection).await?;
+        }
         self.connection.request(self.card.publish(AgentStatus::Online)).await?;
         self.read_back().await?;
         self.reporter.set(RegistrationState::Registered);
@@ -98,6 +115,7 @@ impl<'a> Tenure<'a> {
 
     /// Safe in a takeover: once displaced, this connection can no longer reach the broker.
     async fn withdraw(&self, keep_card: bool) -> Result<(), A2AError> {
+        self.desk.inspect(|desk| desk.leave_pool(&self.connection));
         let keep_card = keep_card && self.reporter.state() != RegistrationState::Deleted;
         let request =
             if keep_card { self.card.publish(AgentStatus::Offline) } else { self.card.clear() };

@@ -1,0 +1,133 @@
+//! The sending half of a connection.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use a2akit_core::{A2AError, ErrorKind};
+use parking_lot::Mutex;
+use rumqttc::v5::AsyncClient;
+use rumqttc::v5::mqttbytes::QoS;
+use rumqttc::v5::mqttbytes::v5::{Filter, Publish, RetainForwardRule};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::time::timeout;
+
+use super::connection::MAX_QUEUED_REQUESTS;
+use super::driver::{Link, Waiter};
+use super::endpoint::BrokerUrl;
+use super::failure;
+
+const ACK_TIMEOUT: Duration = Duration::from_secs(10);
+/// Calls may have this many messages unacknowledged. The rest of the queue is for the card.
+const CALL_WINDOW: usize = MAX_QUEUED_REQUESTS as usize / 4;
+
+pub(crate) enum Request {
+    Publish(Publish),
+    /// At QoS 0, where Mosquitto does not cut a snapshot short at its queue's length.
+    Subscribe(Vec<String>),
+    /// At QoS 1. Retained messages are not replayed, and new ones keep their flag.
+    Listen(String),
+    Unsubscribe(String),
+    Disconnect,
+}
+
+pub(crate) struct Sender {
+    url: BrokerUrl,
+    client: AsyncClient,
+    link: Arc<Mutex<Link>>,
+    pub(super) max_packet_bytes: usize,
+    window: Arc<Semaphore>,
+}
+
+impl Sender {
+    pub(super) fn new(
+        url: BrokerUrl,
+        client: AsyncClient,
+        link: Arc<Mutex<Link>>,
+        max_packet_bytes: usize,
+    ) -> Self {
+        Self { url, client, link, max_packet_bytes, window: Arc::new(Semaphore::new(CALL_WINDOW)) }
+    }
+
+    pub fn send<const N: usize>(&self, requests: [Request; N]) -> [Receipt; N] {
+        let mut link = self.link.lock();
+        requests.map(|request| self.enqueue(&mut link, request, None))
+    }
+
+    /// Queues a message of a call once there is room. Its receipt is an `Unreachable` error if the
+    /// broker says that nobody is subscribed.
+    pub async fn send_for_call(&self, message: Publish) -> Result<Receipt, A2AError> {
+        // The packet id is not counted until it is set.
+        let (bytes, limit) = (message.size() + 4, self.max_packet_bytes);
+        if bytes > limit {
+            let problem =
+                format!("a message of {bytes} bytes is over the broker's limit of {limit} bytes");
+            return Err(A2AError::new(ErrorKind::LimitExceeded, problem));
+        }
+        let place = self.window.clone().acquire_owned().await.map_err(|_| self.why_ended())?;
+        let mut link = self.link.lock();
+        link.ended.clone().map_or_else(
+            || Ok(self.enqueue(&mut link, Request::Publish(message), Some(place))),
+            Err,
+        )
+    }
+
+    pub fn why_ended(&self) -> A2AError {
+        let ended = self.link.lock().ended.clone();
+        ended.unwrap_or_else(|| failure::lost(&self.url, &"its task has stopped"))
+    }
+
+    fn enqueue(
+        &self,
+        link: &mut Link,
+        request: Request,
+        call: Option<OwnedSemaphorePermit>,
+    ) -> Receipt {
+        let (tell, outcome) = oneshot::channel();
+        match link.ended.clone().map_or_else(|| self.queue(request), Err) {
+            Ok(()) => link.unsent.push_back(Waiter { tell, call }),
+            Err(error) => drop(tell.send(Err(error))),
+        }
+        Receipt { url: self.url.clone(), outcome }
+    }
+
+    fn queue(&self, request: Request) -> Result<(), A2AError> {
+        let queued = match request {
+            Request::Publish(Publish { topic, qos, retain, payload, properties, .. }) => {
+                let (topic, properties) =
+                    (String::from_utf8_lossy(&topic), properties.unwrap_or_default());
+                self.client.try_publish_with_properties(topic, qos, retain, payload, properties)
+            }
+            Request::Subscribe(filters) => self
+                .client
+                .try_subscribe_many(filters.into_iter().map(|f| Filter::new(f, QoS::AtMostOnce))),
+            Request::Listen(filter) => self.client.try_subscribe_many([Filter {
+                preserve_retain: true,
+                retain_forward_rule: RetainForwardRule::Never,
+                ..Filter::new(filter, QoS::AtLeastOnce)
+            }]),
+            Request::Unsubscribe(filter) => self.client.try_unsubscribe(filter),
+            Request::Disconnect => self.client.try_disconnect(),
+        };
+        queued.map_err(|_| failure::lost(&self.url, &"it takes no more requests"))
+    }
+}
+
+/// The broker's answer to a request. The request goes out whether or not this is awaited.
+pub(crate) struct Receipt {
+    url: BrokerUrl,
+    outcome: oneshot::Receiver<Result<(), A2AError>>,
+}
+
+impl Receipt {
+    pub async fn accepted(self) -> Result<(), A2AError> {
+        match timeout(ACK_TIMEOUT, self.outcome).await {
+            Ok(Ok(outcome)) => outcome,
+            _ => Err(failure::silent(&self.url)),
+        }
+    }
+
+    /// The answer, if it has come.
+    pub fn answer(&mut self) -> Option<Result<(), A2AError>> {
+        self.outcome.try_recv().ok()
+    }
+}

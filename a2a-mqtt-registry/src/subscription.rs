@@ -1,0 +1,80 @@
+//! Reading a topic that is not A2A's, such as the telemetry that an agent watches.
+
+use a2akit_core::A2AError;
+use bytes::Bytes;
+use tokio::time::{Instant, sleep_until};
+
+use crate::mqtt::{Backoff, Connection, Endpoint, Request};
+use crate::{AgentAddress, BrokerOptions, invalid_config};
+
+/// The messages under a topic filter, on a connection of their own that comes back by itself.
+/// What is published while it is down is missed.
+pub struct Subscription {
+    endpoint: Endpoint,
+    client: AgentAddress,
+    filter: String,
+    connection: Option<Connection>,
+    backoff: Backoff,
+    next_attempt: Instant,
+}
+
+/// A message from a [`Subscription`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicMessage {
+    /// Where it was published.
+    pub topic: String,
+    /// What it holds.
+    pub payload: Bytes,
+}
+
+impl Subscription {
+    /// Subscribes. A broker that is down is no error: [`next`](Self::next) keeps trying.
+    pub async fn start(
+        broker: impl Into<BrokerOptions>,
+        filter: impl Into<String>,
+    ) -> Result<Self, A2AError> {
+        let (endpoint, filter) = (broker.into().check()?, filter.into());
+        if !rumqttc::v5::mqttbytes::valid_filter(&filter) {
+            return Err(invalid_config(format!("{filter:?} is not an MQTT topic filter")));
+        }
+        let client = endpoint.client_id("reader");
+        let (backoff, next_attempt) = (Backoff::new(), Instant::now());
+        let mut subscription =
+            Self { endpoint, client, filter, connection: None, backoff, next_attempt };
+        match subscription.connect().await {
+            Err(refusal) if !refusal.kind().is_transient() => Err(refusal),
+            _ => Ok(subscription),
+        }
+    }
+
+    /// The next message. Cancelling this loses nothing.
+    pub async fn next(&mut self) -> TopicMessage {
+        loop {
+            let Some(connection) = &mut self.connection else {
+                sleep_until(self.next_attempt).await;
+                _ = self.connect().await;
+                continue;
+            };
+            match connection.receive().await {
+                Ok(it) => {
+                    return TopicMessage {
+                        topic: String::from_utf8_lossy(&it.topic).into(),
+                        payload: it.payload,
+                    };
+                }
+                Err(error) => {
+                    tracing::warn!(%error, filter = self.filter, "the subscription is reconnecting")
+                }
+            }
+            self.connection = None;
+        }
+    }
+
+    async fn connect(&mut self) -> Result<(), A2AError> {
+        self.next_attempt = Instant::now() + self.backoff.next_pause();
+        let connection = Connection::open(&self.endpoint, &self.client, None).await?;
+        connection.request(Request::Subscribe(vec![self.filter.clone()])).await?;
+        self.connection = Some(connection);
+        Ok(())
+    }
+}
