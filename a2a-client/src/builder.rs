@@ -77,7 +77,8 @@ impl ClientBuilder {
     /// says. The first scope that fits is used.
     ///
     /// A scope is an origin, such as `https://agents.example`, or the start of addresses on the
-    /// broker, such as `com.example/billing`. The latter trusts whoever may register there.
+    /// broker, such as `com.example/` or `com.example/billing`.
+    /// The latter trusts whoever may register there.
     pub fn credentials(
         mut self,
         scope: impl Into<String>,

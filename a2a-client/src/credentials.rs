@@ -86,10 +86,14 @@ impl Scope {
             !word.is_empty()
                 && word.bytes().all(|it| it.is_ascii_alphanumeric() || b"._-".contains(&it))
         };
-        if prefix.split('/').all(is_word) && prefix.split('/').count() <= 3 {
+        // A bare word could as well be a host name.
+        if text.contains('/') && prefix.split('/').all(is_word) && prefix.split('/').count() <= 3 {
             return Ok(Self::Addresses(format!("{prefix}/")));
         }
-        parse_http_url(text, ErrorKind::InvalidConfig).map(|url| Self::Origin(url.origin()))
+        parse_http_url(text, ErrorKind::InvalidConfig).map(|url| Self::Origin(url.origin())).map_err(|_| {
+            let problem = "credentials need an origin like https://agents.example, or a broker prefix like com.example/";
+            A2AError::new(ErrorKind::InvalidConfig, problem)
+        })
     }
 
     /// Whether credentials may go to this URL, of the agent with this address on the broker.

@@ -67,6 +67,7 @@ fn fields_of(template: &str, path: &str) -> Option<Metadata> {
 pub struct Route {
     operation: Operation,
     fields: Metadata,
+    has_body: bool,
 }
 
 /// Why no operation fits.
@@ -89,7 +90,7 @@ impl Route {
                 let Some(mut fields) = fields_of(template, path) else { continue };
                 if wanted == method {
                     fields.extend(tenant.map(|tenant| ("tenant".to_owned(), decoded(tenant))));
-                    return Ok(Self { operation, fields });
+                    return Ok(Self { operation, fields, has_body: method == "POST" });
                 }
                 refusal = NoRoute::Method(wanted);
             }
@@ -99,10 +100,11 @@ impl Route {
 
     /// Reads the parameters from the body, whose bounds have been checked, or else from the query.
     pub fn request(self, query: &str, body: &str) -> Result<Request, A2AError> {
-        let Self { operation, fields } = self;
-        if body.trim().is_empty() {
-            let given =
-                form_urlencoded::parse(query.as_bytes()).filter(|(_, value)| !value.is_empty());
+        let Self { operation, fields, has_body } = self;
+        if !has_body || body.trim().is_empty() {
+            // The path's fields replace the query's, and `taskId` has a second spelling.
+            let given = form_urlencoded::parse(query.as_bytes())
+                .filter(|(key, value)| !value.is_empty() && key != "task_id");
             let params: Metadata = given
                 .map(|(key, value)| (key.to_string(), typed(&key, &value)))
                 .chain(fields)

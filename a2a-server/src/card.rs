@@ -85,11 +85,7 @@ impl Service {
             let description = "A send that repeats an Idempotency-Key header joins the first one.";
             card = card.extension(AgentExtension::new(IDEMPOTENCY_EXTENSION, description));
         }
-        for modes in [&mut card.default_input_modes, &mut card.default_output_modes] {
-            if modes.is_empty() {
-                modes.push("text/plain".to_owned());
-            }
-        }
+        self.modes.fill_defaults(&mut card);
         self.authenticators.iter().for_each(|authenticator| authenticator.describe(&mut card));
         card
     }

@@ -41,7 +41,7 @@ impl TurnRequest {
     /// The webhook that came with the message.
     pub(crate) fn webhook(&self) -> Option<Webhook> {
         let config = self.configuration.task_push_notification_config.as_deref()?.clone();
-        Some(Webhook { config, version: self.origin.version })
+        Some(Webhook { config, version: self.origin.version, is_behind: false })
     }
 }
 

@@ -28,6 +28,18 @@ impl Modes {
         }
     }
 
+    /// A card must have default modes, and they must be ones that are not refused.
+    pub(crate) fn fill_defaults(&self, card: &mut AgentCard) {
+        for (defaults, known) in [
+            (&mut card.default_input_modes, &self.input),
+            (&mut card.default_output_modes, &self.output),
+        ] {
+            if defaults.is_empty() {
+                defaults.push(known.first().map_or("text/plain", String::as_str).to_owned());
+            }
+        }
+    }
+
     pub(crate) fn check(&self, send: &SendMessageRequest) -> Result<(), A2AError> {
         let refusal = |problem| Err(A2AError::new(ErrorKind::ContentTypeNotSupported, problem));
         if let Some(given) =

@@ -48,9 +48,16 @@ impl Service {
                 Err(error) => error,
             };
             // An authenticator that recognised the credentials has more to say than one that did not.
-            if refusal.as_ref().is_none_or(|_| error.kind() != ErrorKind::Unauthenticated) {
-                refusal = Some(error);
-            }
+            refusal = Some(match refusal {
+                Some(earlier) if earlier.kind() != ErrorKind::Unauthenticated => earlier,
+                Some(earlier)
+                    if error.kind() == ErrorKind::Unauthenticated
+                        && earlier.message() != error.message() =>
+                {
+                    A2AError::new(ErrorKind::Unauthenticated, format!("{earlier}; or {error}"))
+                }
+                _ => error,
+            });
         }
         refusal.map_or(Ok(Caller::default()), Err)
     }
@@ -101,11 +108,11 @@ impl Service {
             }
             Request::CancelTask(cancel) => Response::Task(engine.cancel(origin, cancel).await?),
             Request::CreateTaskPushNotificationConfig(config) => {
-                let webhook = Webhook { config, version: origin.version };
+                let webhook = Webhook { config, version: origin.version, is_behind: false };
                 Response::Config(Box::pin(engine.add_webhook(owner, webhook)).await?.into())
             }
             Request::GetTaskPushNotificationConfig(get) => {
-                Response::Config(engine.webhook(owner, get).await?.into())
+                Response::Config(engine.webhook(owner, get, origin.version).await?.into())
             }
             Request::ListTaskPushNotificationConfigs(list) => {
                 Response::Configs(engine.list_webhooks(owner, list).await?)

@@ -103,10 +103,10 @@ async fn credentials_for_an_address_prefix_go_only_to_agents_registered_under_it
     let server = start(who_am_i().registry(broker.url(), "com.example/billing/a")).await;
     let directory = Directory::connect(broker.url()).await.unwrap();
     for (scope, is_sent) in [
-        ("com.example", true),
+        ("com.example/", true),
         ("com.example/billing/a", true),
         ("com.example/bill", false),
-        ("com", false),
+        ("com/", false),
     ] {
         let client = A2AClient::builder()
             .bearer_token(scope, "1")
@@ -115,8 +115,15 @@ async fn credentials_for_an_address_prefix_go_only_to_agents_registered_under_it
             .unwrap();
         assert_eq!(client.ask("who?").await.is_ok(), is_sent, "{scope}");
     }
+    assert!(
+        A2AClient::builder()
+            .bearer_token("agents.example", "1")
+            .connect(server.url())
+            .await
+            .is_err()
+    );
     let posing = AgentCard { name: "com.example/billing/a".into(), ..server.card() };
     let client =
-        A2AClient::builder().bearer_token("com.example", "1").resolve(posing).await.unwrap();
+        A2AClient::builder().bearer_token("com.example/", "1").resolve(posing).await.unwrap();
     assert_eq!(client.ask("who?").await.unwrap_err().kind(), ErrorKind::Unauthenticated);
 }

@@ -129,3 +129,20 @@ async fn the_client_subscribes_by_get_after_a_405() {
     assert_eq!(agent.received()[1].uri, "/v1/west/tasks/a%2Fb:subscribe");
     assert_eq!(client.get_task("..").await.unwrap_err().kind(), ErrorKind::InvalidParams);
 }
+
+#[tokio::test]
+async fn the_path_names_the_task_whatever_the_query_or_the_body_says() {
+    let (server, client) = scripted_pair().await;
+    let real = client.ask("ask").await.unwrap().task().unwrap().id.clone();
+    let call =
+        |method, rest: String| request(&server.url(), method, &format!("/tasks/missing{rest}"));
+    for request in [
+        call(Method::GET, format!("?id={real}")),
+        call(Method::GET, format!("/pushNotificationConfigs?task_id={real}")),
+        call(Method::DELETE, "/pushNotificationConfigs/x".into())
+            .json(&json!({"taskId": real, "id": "x"})),
+        call(Method::POST, ":cancel".into()).json(&json!({"id": real})),
+    ] {
+        assert_eq!(Raw::replies(request).await.0, 404);
+    }
+}

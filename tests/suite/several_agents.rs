@@ -31,7 +31,7 @@ fn as_tenant(mut card: AgentCard, tenant: &str) -> AgentCard {
 async fn each_agent_has_its_own_card_and_tasks(way: Way) {
     let (server, main) =
         way.serve(named("Main").mount("east", named("East")).mount("west", named("West"))).await;
-    let east = way.builder().connect(format!("{}/east", server.url())).await.unwrap();
+    let east = way.builder().connect(format!("{}/east/a2a", server.url())).await.unwrap();
     let reply = east.ask("who?").await.unwrap();
     assert_eq!(
         [&*east.card().name, &reply.text(), &main.ask("who?").await.unwrap().text()],

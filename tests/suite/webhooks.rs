@@ -284,3 +284,27 @@ async fn the_receiver_takes_only_events_with_its_token() {
     assert_eq!(statuses, [401, 401, 400, 200]);
     assert_eq!(posts.next().await.unwrap().task_id().unwrap(), "c");
 }
+
+#[tokio::test]
+async fn a_webhook_that_was_given_up_gets_the_whole_task_when_that_settles() {
+    let limits = Limits { webhook_patience: Duration::ZERO, ..Limits::default() };
+    let (_server, client) =
+        NEW.serve(scripted::server().allow_webhook_host("127.0.0.1").limits(limits)).await;
+    let (receiver, mut posts) = flaky(&[503]).await;
+    let request = SendMessageRequest::new("stream 100 10")
+        .webhook(TaskPushNotificationConfig::new(receiver.url()));
+    let reply = client.ask(request).await.unwrap();
+    assert_eq!(soon(posts.recv()).await.unwrap().body, json!(reply));
+}
+
+#[tokio::test]
+async fn a_webhook_whose_receiver_is_gone_for_good_is_removed() {
+    let ((_server, client), (receiver, _posts)) = (NEW.scripted().await, flaky(&[410]).await);
+    let request =
+        SendMessageRequest::new("ask").webhook(TaskPushNotificationConfig::new(receiver.url()));
+    let task_id = client.ask(request).await.unwrap().task().unwrap().id.clone();
+    soon(async { while !client.list_push_configs(&task_id).await.unwrap().configs.is_empty() {} })
+        .await;
+    client.ask(Message::user("answer").task_id(task_id)).await.unwrap();
+    assert_eq!(receiver.received().len(), 1);
+}

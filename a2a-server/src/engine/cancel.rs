@@ -35,8 +35,7 @@ async fn cancel(
     if task.state().is_terminal() {
         return Err(not_cancelable(task.state()));
     }
-    let webhooks = live.engine.tasks.webhooks(&live.key).await?;
-    writer.deliver_to(webhooks);
+    writer.start_deliveries().await?;
     writer.state.is_cancelling = true;
     writer.state.turn.as_ref().inspect(|turn| turn.context.cancellation_token().cancel());
     drop(writer);

@@ -9,7 +9,6 @@ use std::time::Duration;
 use a2akit_core::protocol::Version;
 use a2akit_core::{A2AError, ErrorKind, Id};
 use backon::{BackoffBuilder, ExponentialBuilder};
-use bytes::Bytes;
 use tokio::time::Instant;
 
 use super::LiveTask;
@@ -19,6 +18,9 @@ use super::upkeep::Counted;
 use super::writer::Writer;
 use crate::storage::{StoredTask, Webhook};
 
+/// Posting the whole task for each chunk would cost the square of their number, so that is paced.
+const WHOLE_TASK_BYTES_A_SECOND: f32 = 32_768.0;
+
 /// What a webhook gets first.
 pub(super) enum Start {
     WithNextEvent,
@@ -27,13 +29,37 @@ pub(super) enum Start {
 }
 
 impl Writer<'_> {
-    /// Makes sure that each of these webhooks gets every event from now on.
-    pub(super) fn deliver_to(&mut self, webhooks: impl IntoIterator<Item = Webhook>) {
-        for webhook in webhooks {
+    /// Makes sure that each of the task's webhooks gets every event from now on.
+    pub(super) async fn start_deliveries(&mut self) -> Result<(), A2AError> {
+        let mut webhooks = self.webhooks_with(None).await?;
+        let any_is_behind = webhooks.iter().any(|webhook| webhook.is_behind);
+        for webhook in &mut webhooks {
+            let start = if std::mem::take(&mut webhook.is_behind) {
+                Start::WithCurrentTask
+            } else {
+                Start::WithNextEvent
+            };
             if self.state.deliveries.iter().all(|(id, _)| *id != webhook.config.id) {
-                self.start_delivery(webhook, Start::WithNextEvent);
+                self.start_delivery(webhook.clone(), start);
             }
         }
+        self.state.has_lapsed_webhook = false;
+        if any_is_behind {
+            self.live.engine.tasks.set_webhooks(&self.live.key, webhooks).await
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Notes that a webhook has missed events, or removes one whose receiver can never take any.
+    async fn give_up(&mut self, webhook_id: &Id, cause: &A2AError) -> Result<(), A2AError> {
+        let mut webhooks = self.webhooks_with(None).await?;
+        webhooks.retain_mut(|webhook| {
+            webhook.is_behind |= webhook.config.id == *webhook_id;
+            webhook.config.id != *webhook_id || cause.kind() != ErrorKind::InvalidConfig
+        });
+        self.state.has_lapsed_webhook = true;
+        self.live.engine.tasks.set_webhooks(&self.live.key, webhooks).await
     }
 
     pub(super) fn start_delivery(&mut self, webhook: Webhook, start: Start) {
@@ -41,8 +67,13 @@ impl Writer<'_> {
         let (counted, closed) =
             (Counted::new(engine, |engine| &engine.deliveries), engine.closed.clone());
         let reader = Reader::attach(self.live, true);
-        let delivery =
-            Delivery { live: self.live.clone(), webhook, reader, posted: self.version() };
+        let delivery = Delivery {
+            live: self.live.clone(),
+            webhook,
+            reader,
+            posted: self.version(),
+            rested: Instant::now(),
+        };
         let running = tokio::spawn(async move {
             closed.run_until_cancelled(delivery.run(start)).await;
             drop(counted);
@@ -63,13 +94,18 @@ struct Delivery {
     reader: Reader,
     /// The task's version as the webhook has been told of it.
     posted: u64,
+    /// When a mere chunk is next worth posting the whole task for.
+    rested: Instant,
 }
 
 impl Delivery {
     async fn run(mut self, start: Start) {
         if let Err(cause) = self.post_all(start).await {
             tracing::warn!(task = %self.live.key.id(), "a webhook was given up: {cause:?}");
-            self.live.writer().await.stop_delivery(&self.webhook.config.id);
+            let mut writer = self.live.writer().await;
+            // This fails only for a task that has gone, or a store that cannot be written anyway.
+            _ = writer.give_up(&self.webhook.config.id, &cause).await;
+            writer.stop_delivery(&self.webhook.config.id);
         }
     }
 
@@ -92,6 +128,9 @@ impl Delivery {
                 }
                 Ok((Item::Event(entry), version)) if version > self.posted => {
                     if self.webhook.version == Version::V0_3 {
+                        if entry.event.state().is_none() {
+                            self.rest().await;
+                        }
                         self.post_current_task().await?;
                     } else {
                         may_be_done = entry.event.state().is_some();
@@ -109,6 +148,16 @@ impl Delivery {
         let mut writer = self.live.writer().await;
         let is_done = !writer.is_active() && self.posted >= writer.version();
         is_done && writer.stop_delivery(&self.webhook.config.id)
+    }
+
+    /// Lets chunks gather until the rest is over or the status changes.
+    async fn rest(&self) {
+        let chunks = async {
+            while matches!(self.reader.next().await, Ok((Item::Event(it), _)) if it.event.state().is_none())
+            {
+            }
+        };
+        _ = tokio::time::timeout_at(self.rested, chunks).await;
     }
 
     async fn post_current_task(&mut self) -> Result<(), A2AError> {
@@ -132,10 +181,12 @@ impl Delivery {
         let (mut delays, began) = (backoff.with_jitter().build(), Instant::now());
         let engine = self.live.engine.clone();
         loop {
-            let mut body = Vec::new();
-            due.0.write_json(&mut body, self.webhook.version);
-            match engine.poster.post(&self.webhook, Bytes::from(body)).await {
-                Ok(()) => break,
+            match engine.poster.post(&self.webhook, &due.0).await {
+                Ok(bytes) => {
+                    self.rested = Instant::now()
+                        + Duration::from_secs_f32(bytes as f32 / WHOLE_TASK_BYTES_A_SECOND);
+                    break;
+                }
                 Err(cause)
                     if cause.kind() == ErrorKind::Unavailable
                         && began.elapsed() < engine.limits.webhook_patience =>

@@ -43,7 +43,7 @@ impl Engine {
             live.engine.admit_webhook(&webhook.config)?;
             writer.store_webhooks(webhooks).await?;
             if writer.is_active() {
-                writer.deliver_to([webhook.clone()]);
+                writer.start_deliveries().await?;
             }
             Ok(webhook.config)
         })
@@ -54,10 +54,12 @@ impl Engine {
         &self,
         owner: &Id,
         request: TaskPushNotificationConfigRequest,
+        version: Version,
     ) -> Result<TaskPushNotificationConfig, A2AError> {
         let webhooks = self.tasks.webhooks(&StorageKey::new(owner, &request.task_id)).await?;
         // A caller of 0.3 that names no webhook is read as naming the task's id.
-        let any = webhooks.first().filter(|_| request.id == request.task_id);
+        let any =
+            webhooks.first().filter(|_| version == Version::V0_3 && request.id == request.task_id);
         let found = webhooks.iter().find(|webhook| webhook.config.id == request.id).or(any);
         found.map(|webhook| webhook.config.clone()).ok_or_else(|| {
             A2AError::new(
@@ -108,8 +110,8 @@ impl Engine {
 }
 
 /// Fills in a webhook's ids. In 0.3, setting one with no id again replaces it.
-fn name(Webhook { config, version }: &mut Webhook, task_id: &Id) {
-    config.task_id = task_id.clone();
+fn name(Webhook { config, version, .. }: &mut Webhook, task_id: &Id) {
+    (config.task_id, config.tenant) = (task_id.clone(), None);
     if config.id.is_empty() {
         config.id = if *version == Version::V0_3 { task_id.clone() } else { Id::random() };
     }
@@ -131,15 +133,18 @@ impl Writer<'_> {
         let mut webhooks = engine.tasks.webhooks(&self.live.key).await?;
         let Some(mut added) = added else { return Ok(webhooks) };
         // Callers attach the same webhook to each message of a task.
-        if let Some(twin) = webhooks
-            .iter()
-            .find(|it| added.config.id.is_empty() && it.config.url == added.config.url)
-        {
+        let is_twin = |known: &TaskPushNotificationConfig| {
+            let new = &added.config;
+            new.id.is_empty()
+                && (&known.url, &known.token, &known.authentication)
+                    == (&new.url, &new.token, &new.authentication)
+        };
+        if let Some(twin) = webhooks.iter().find(|known| is_twin(&known.config)) {
             added.config.id = twin.config.id.clone();
         }
         name(&mut added, self.live.key.id());
         match webhooks.iter_mut().find(|known| known.config.id == added.config.id) {
-            Some(known) => *known = added,
+            Some(known) => *known = Webhook { is_behind: known.is_behind, ..added },
             None => webhooks.push(added),
         }
         let limit = engine.limits.webhooks_per_task;

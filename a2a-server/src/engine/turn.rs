@@ -167,9 +167,9 @@ impl Writer<'_> {
         let webhooks = self.webhooks_with(request.webhook()).await?;
         self.commit(request.message.as_ref().clone().into(), true).await?;
         if request.configuration.task_push_notification_config.is_some() {
-            self.store_webhooks(webhooks.clone()).await?;
+            self.store_webhooks(webhooks).await?;
         }
-        self.deliver_to(webhooks);
+        self.start_deliveries().await?;
         self.live.engine.messages.save(&request.context, request.message.clone()).await?;
         // Clients stop at a task that is waiting, so the turn's stream must not open with one.
         self.set_status(TaskState::Working.into(), false).await?;

@@ -103,7 +103,10 @@ impl Engine {
             // Nothing else would tell the subscribers of a waiting task that the store has let it go.
             let is_only_watched = live.turns.load(SeqCst) == 0 && live.log.lock().has_readers();
             if is_only_watched && matches!(self.tasks.get(&live.key).await, Ok(None)) {
-                live.writer().await.show(Item::Abort(A2AError::task_not_found(live.key.id())), 0);
+                let mut writer = live.writer().await;
+                writer.show(Item::Abort(A2AError::task_not_found(live.key.id())), 0);
+                // Or a dead webhook would keep in memory what the store had to let go.
+                writer.state.deliveries.drain(..).for_each(|(_, delivery)| delivery.abort());
             }
         }
     }

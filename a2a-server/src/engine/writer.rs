@@ -57,6 +57,8 @@ pub(super) struct WriterState {
     pub(super) is_cancelling: bool,
     /// The webhooks that are being delivered to, by their ids.
     pub(super) deliveries: Vec<(Id, AbortHandle)>,
+    /// Whether a webhook has been given up on, which gets another chance when the task settles.
+    pub(super) has_lapsed_webhook: bool,
 }
 
 pub(super) struct Writer<'a> {
@@ -252,6 +254,9 @@ impl Writer<'_> {
             self.show(item, bytes);
         }
         self.answer_if(|_| is_settled).await;
+        if is_settled && self.state.has_lapsed_webhook {
+            Box::pin(self.start_deliveries()).await?;
+        }
         saved
     }
 

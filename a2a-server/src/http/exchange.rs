@@ -36,14 +36,21 @@ impl<'a> Exchange<'a> {
     }
 
     /// The checks that come before the body is read. Where only the body tells which agent is meant,
-    /// authentication waits for it.
+    /// the caller must be known to one of them, and is authenticated again later.
     pub(super) async fn admit(&mut self) -> Result<(), A2AError> {
         let Routes { site, agent, .. } = self.routes;
         site.reach.check(&self.parts)?;
+        let caller = self.authenticate(&agent.service).await;
         if !site.has_tenants_behind(agent) {
-            self.caller = Some(self.authenticate(&agent.service).await?);
+            return caller.map(|caller| self.caller = Some(caller));
         }
-        Ok(())
+        for tenant in site.agents.iter().skip(1).filter(|_| caller.is_err()) {
+            if tenant.service.authenticate(&self.parts.headers).await.is_ok() {
+                self.reply_headers = None;
+                return Ok(());
+            }
+        }
+        caller.map(drop)
     }
 
     async fn authenticate(&mut self, service: &Service) -> Result<Caller, A2AError> {

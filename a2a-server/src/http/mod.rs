@@ -42,9 +42,14 @@ pub(crate) fn router(site: &Arc<Site>) -> Router {
         let routes = Router::new()
             .route(&format!("{prefix}{RPC_PATH}"), post(json_rpc::handle))
             .route(&format!("{prefix}{RPC_PATH}/"), post(json_rpc::handle))
-            .route(&format!("{prefix}{RPC_PATH}/{{*operation}}"), any(rest::handle))
-            .route(&format!("{prefix}{CARD_PATH}"), get(card::handle))
-            .route(&format!("{prefix}{OLD_CARD_PATH}"), get(card::handle));
+            .route(&format!("{prefix}{RPC_PATH}/{{*operation}}"), any(rest::handle));
+        // People give a client the endpoint's URL as often as the agent's.
+        let card_paths = ["", RPC_PATH]
+            .map(|base| [CARD_PATH, OLD_CARD_PATH].map(|path| format!("{prefix}{base}{path}")));
+        let routes = card_paths
+            .as_flattened()
+            .iter()
+            .fold(routes, |routes, path| routes.route(path, get(card::handle)));
         // A gRPC call has no room for a prefix, and names its agent by tenant.
         #[cfg(feature = "grpc")]
         let routes = if agent.name.is_none() { grpc::add_route(routes) } else { routes };

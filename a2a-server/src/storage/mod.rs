@@ -70,6 +70,8 @@ pub struct Webhook {
     pub config: TaskPushNotificationConfig,
     /// The version of A2A in which it was set, and so in which it is posted to.
     pub version: Version,
+    /// Whether it was given up on, and so must get the whole task before any further update.
+    pub is_behind: bool,
 }
 
 /// Which of a caller's tasks to list.

@@ -2,27 +2,33 @@
 
 mod guard;
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use a2akit_core::protocol::{A2A_JSON, NOTIFICATION_TOKEN_HEADER, Version};
 use a2akit_core::{A2AError, ErrorKind};
-use bytes::Bytes;
-use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderName};
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
+use url::Origin;
 
 use self::guard::{Guard, NotPublic};
+use crate::engine::Entry;
 use crate::storage::Webhook;
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// Keeps dead receivers from taking every file descriptor.
 const POSTS_AT_ONCE: usize = 512;
+/// Keeps one dead receiver from holding up the others.
+const POSTS_TO_ONE_RECEIVER: usize = 64;
 
 pub(crate) struct Poster {
     guard: Arc<Guard>,
     /// Built at the first post, as most agents never make one.
     client: OnceLock<Result<reqwest::Client, A2AError>>,
     posts: Semaphore,
+    receivers: Mutex<HashMap<Origin, Arc<Semaphore>>>,
 }
 
 impl Poster {
@@ -31,6 +37,7 @@ impl Poster {
             guard: Arc::new(Guard::new(allowed_hosts)),
             client: OnceLock::new(),
             posts: Semaphore::new(POSTS_AT_ONCE),
+            receivers: Mutex::default(),
         }
     }
 
@@ -39,34 +46,57 @@ impl Poster {
         self.guard.check(url).map(drop)
     }
 
-    /// A failure that another try may mend is `Unavailable`.
+    /// Gives the size of the body. A failure that another try may mend is `Unavailable`, and one
+    /// that none ever will is `InvalidConfig`.
     pub(crate) async fn post(
         &self,
-        Webhook { config, version }: &Webhook,
-        body: Bytes,
-    ) -> Result<(), A2AError> {
+        Webhook { config, version, .. }: &Webhook,
+        event: &Arc<Entry>,
+    ) -> Result<usize, A2AError> {
         let client =
             self.client.get_or_init(|| self.build_client()).as_ref().map_err(A2AError::clone)?;
+        let url = self.guard.check(&config.url)?;
+        let receiver = self.posts_to(url.origin());
+        let _turns = (receiver.acquire().await, self.posts.acquire().await);
+
         let media_type = if *version == Version::V0_3 { "application/json" } else { A2A_JSON };
-        let mut request =
-            client.post(self.guard.check(&config.url)?).header(CONTENT_TYPE, media_type).body(body);
-        if !config.token.is_empty() {
-            request = request.header(NOTIFICATION_TOKEN_HEADER, config.token.expose());
-        }
-        if let Some(it) = config.authentication.as_ref().filter(|it| !it.credentials.is_empty()) {
-            request =
-                request.header(AUTHORIZATION, format!("{} {}", it.scheme, it.credentials.expose()));
-        }
-        let _turn = self.posts.acquire().await;
+        let token = Some(config.token.expose().to_owned()).filter(|token| !token.is_empty());
+        let authentication = config.authentication.as_ref().filter(|it| !it.credentials.is_empty());
+        let authorization =
+            authentication.map(|it| format!("{} {}", it.scheme, it.credentials.expose()));
+        let secrets = [
+            (HeaderName::from_static(NOTIFICATION_TOKEN_HEADER), token),
+            (AUTHORIZATION, authorization),
+        ];
+        // These replace what reqwest makes of a password in the URL.
+        let secrets =
+            secrets.into_iter().filter_map(|(name, value)| Some((name, value?.try_into().ok()?)));
+        let mut body = Vec::new();
+        event.write_json(&mut body, *version);
+        let bytes = body.len();
+
+        let request =
+            client.post(url).header(CONTENT_TYPE, media_type).headers(secrets.collect()).body(body);
         let status = request.send().await.map_err(failure)?.status();
         match status.as_u16() {
-            200..300 => Ok(()),
+            200..300 => Ok(bytes),
             410 => Err(A2AError::new(ErrorKind::InvalidConfig, "the receiver is gone for good")),
             _ => Err(A2AError::new(
                 ErrorKind::Unavailable,
                 format!("the receiver answered {status}"),
             )),
         }
+    }
+
+    fn posts_to(&self, origin: Origin) -> Arc<Semaphore> {
+        let mut receivers = self.receivers.lock();
+        if receivers.len() == receivers.capacity() {
+            receivers.retain(|_, posts| Arc::strong_count(posts) > 1);
+        }
+        receivers
+            .entry(origin)
+            .or_insert_with(|| Arc::new(Semaphore::new(POSTS_TO_ONE_RECEIVER)))
+            .clone()
     }
 
     fn build_client(&self) -> Result<reqwest::Client, A2AError> {
