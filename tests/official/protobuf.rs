@@ -16,7 +16,8 @@ macro_rules! check {
         (|frame, json| {
             let from_json: $official = serde_json::from_value(json).unwrap();
             let decoded: $official = prost::Message::decode(&frame[grpc::PREFIX_BYTES..]).unwrap();
-            assert_eq!(decoded, from_json);
+            // As JSON, since the official type has two forms of null.
+            assert_eq!(json!(decoded), json!(from_json));
             prost::Message::encode_to_vec(&from_json)
         }) as Check
     };
