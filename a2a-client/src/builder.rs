@@ -40,6 +40,10 @@ pub struct ClientBuilder {
     pub(crate) json_depth: usize,
     #[cfg(feature = "mqtt")]
     pub(crate) discovery_timeout: Duration,
+    #[cfg(feature = "mqtt")]
+    pub(crate) trusts_broker: bool,
+    #[cfg(feature = "mqtt")]
+    pub(crate) mqtt_timeouts: a2akit_mqtt_registry::calls::CallTimeouts,
 }
 
 impl Default for ClientBuilder {
@@ -59,6 +63,10 @@ impl Default for ClientBuilder {
             json_depth: json::Bounds::default().depth,
             #[cfg(feature = "mqtt")]
             discovery_timeout: Duration::from_secs(5),
+            #[cfg(feature = "mqtt")]
+            trusts_broker: false,
+            #[cfg(feature = "mqtt")]
+            mqtt_timeouts: Default::default(),
         }
     }
 }

@@ -1,5 +1,6 @@
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use a2akit_core::{
     A2AError, AgentCard, AgentInterface, CancelTaskRequest, CardDocument, ErrorKind, Event,
@@ -69,7 +70,15 @@ impl A2AClient {
         &self,
         request: impl Into<SendMessageRequest>,
     ) -> Result<SendMessageResponse, A2AError> {
-        Ok(self.send(request.into()).await?.0)
+        let request = request.into();
+        let blocks = !request.configuration.return_immediately;
+        let (reply, peer) = self.send(request).await?;
+        // Through a broker, a send that takes long is answered early, with its task as it stands.
+        if blocks && peer.is_on_broker() {
+            self.until_settled(reply, &peer).await
+        } else {
+            Ok(reply)
+        }
     }
 
     /// Sends a message, and streams the answer. It returns once the first event has come.
@@ -112,10 +121,13 @@ impl A2AClient {
         let request = request.into();
         let task_id = &request.id.clone();
         let attempt = |call: Call| async move {
-            let (peer, is_repeat) = (call.peer.clone(), call.is_repeat);
+            let (peer, series) = (call.peer.clone(), call.series.clone());
             match call.unary::<Task>().await {
                 // The attempt whose reply was lost may be what ended the task.
-                Err(error) if is_repeat && error.kind() == ErrorKind::TaskNotCancelable => {
+                Err(error)
+                    if series.is_repeat.load(Relaxed)
+                        && error.kind() == ErrorKind::TaskNotCancelable =>
+                {
                     let task: Task =
                         Call::new(peer, Request::GetTask(task_id.into())).unary().await?;
                     if task.state() == TaskState::Canceled { Ok(task) } else { Err(error) }
@@ -197,15 +209,22 @@ impl A2AClient {
         mut request: SendMessageRequest,
     ) -> Result<(SendMessageResponse, Arc<Peer>), A2AError> {
         request.configuration.return_immediately = false;
-        match self.send(request).await? {
-            (SendMessageResponse::Task(task), peer) if !task.state().is_settled() => {
-                let mut events =
-                    EventStream::answer(self.route.pinned_to(peer.clone()), task.into(), None);
-                while events.try_next().await?.is_some() {}
-                Ok((SendMessageResponse::Task(events.into_task().unwrap_or_default()), peer))
-            }
-            settled => Ok(settled),
+        let (reply, peer) = self.send(request).await?;
+        Ok((self.until_settled(reply, &peer).await?, peer))
+    }
+
+    async fn until_settled(
+        &self,
+        reply: SendMessageResponse,
+        peer: &Arc<Peer>,
+    ) -> Result<SendMessageResponse, A2AError> {
+        if reply.task().is_none_or(|task| task.state().is_settled()) {
+            return Ok(reply);
         }
+        let mut events =
+            EventStream::answer(self.route.pinned_to(peer.clone()), reply.into(), None);
+        while events.try_next().await?.is_some() {}
+        Ok(SendMessageResponse::Task(events.into_task().unwrap_or_default()))
     }
 
     /// `earlier` is the task that the message continues, where the caller has seen it.
@@ -218,9 +237,12 @@ impl A2AClient {
         let already_seen =
             if request.message.task_id.is_some() { earlier } else { Some(Task::default()) };
         let attempt = |call: Call| async move {
-            let is_repeat = call.is_repeat;
+            let series = call.series.clone();
             if call.peer.streams() {
-                return call.open().await.map(|(first, rest)| (first, Some(rest), is_repeat));
+                return call
+                    .open()
+                    .await
+                    .map(|(first, rest)| (first, Some(rest), series.is_repeat.load(Relaxed)));
             }
             call.without_streaming()
                 .unary::<SendMessageResponse>()

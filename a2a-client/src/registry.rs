@@ -1,10 +1,10 @@
 //! Finding agents on an MQTT broker.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use a2akit_core::{A2AError, ErrorKind};
-use a2akit_mqtt_registry::{AgentEntry, Directory, Query};
+use a2akit_mqtt_registry::calls::CallTimeouts;
+use a2akit_mqtt_registry::{AgentAddress, AgentEntry, Directory, Query};
 use async_trait::async_trait;
 
 use crate::{A2AClient, AgentCardResolver, ClientBuilder, FoundAgent, Network};
@@ -31,15 +31,22 @@ impl AgentCardResolver for RegistryAgentCardResolver {
             let problem = format!("no agent on the broker has {}", self.query);
             return Err(A2AError::new(ErrorKind::AgentNotFound, problem));
         }
-        let found = |entry: &Arc<AgentEntry>| {
-            let identity = entry.address.to_string();
-            FoundAgent {
-                address: Some(identity.clone()),
-                identity,
-                document: entry.document.clone(),
-            }
-        };
-        Ok(entries.iter().map(found).collect())
+        Ok(entries.iter().map(|entry| FoundAgent::listed(&self.directory, entry)).collect())
+    }
+}
+
+/// Where on which broker an agent was found.
+#[derive(Clone)]
+pub(crate) struct Listing {
+    pub(crate) directory: Directory,
+    pub(crate) address: AgentAddress,
+}
+
+impl FoundAgent {
+    /// An agent of a directory, which can also be called through that directory's broker.
+    pub fn listed(directory: &Directory, entry: &AgentEntry) -> Self {
+        let listing = Listing { directory: directory.clone(), address: entry.address.clone() };
+        Self { listing: Some(listing), ..Self::new(entry.address.as_str(), entry.document.clone()) }
     }
 }
 
@@ -47,6 +54,19 @@ impl ClientBuilder {
     /// How long [`discover`](Self::discover) waits for an agent to appear. The default is 5 s.
     pub fn discovery_timeout(mut self, timeout: Duration) -> Self {
         self.discovery_timeout = timeout;
+        self
+    }
+
+    /// Lets credentials go through the broker, which can read them, to agents that are called there.
+    /// Even then they go only over TLS or loopback.
+    pub fn trust_broker(mut self) -> Self {
+        self.trusts_broker = true;
+        self
+    }
+
+    /// Sets the time-outs and retries of calls through the broker.
+    pub fn mqtt_timeouts(mut self, timeouts: CallTimeouts) -> Self {
+        self.mqtt_timeouts = timeouts;
         self
     }
 
@@ -65,7 +85,9 @@ impl ClientBuilder {
 impl A2AClient {
     /// A client for the agents that match a query. It waits up to 5 s for one to appear.
     ///
-    /// It calls online agents first, and turns to the next when it cannot connect. A message that
+    /// It prefers HTTP, and calls through the broker where there is nothing else or that cannot be
+    /// reached. It calls online agents first,
+    /// and turns to the next when it cannot connect. A message that
     /// may have been accepted, or that belongs to a conversation, never goes to a second agent.
     pub async fn discover(directory: &Directory, query: Query) -> Result<Self, A2AError> {
         Self::builder().discover(directory, query).await

@@ -13,14 +13,37 @@ use crate::Network;
 use crate::transport::{FetchedCard, parse_http_url, shown};
 
 /// An agent that a resolver has found.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct FoundAgent {
-    /// Stays the same when the agent moves: its address on the broker, or where its card is served.
-    pub identity: String,
-    /// Its address on the broker, where the broker vouches for one. Credentials may depend on it.
-    pub address: Option<String>,
-    /// Its card.
-    pub document: CardDocument,
+    pub(crate) identity: String,
+    pub(crate) document: CardDocument,
+    #[cfg(feature = "mqtt")]
+    pub(crate) listing: Option<crate::registry::Listing>,
+}
+
+impl FoundAgent {
+    /// `identity` is a name that stays the same when the agent moves.
+    pub fn new(identity: impl Into<String>, card: impl Into<CardDocument>) -> Self {
+        Self {
+            identity: identity.into(),
+            document: card.into(),
+            #[cfg(feature = "mqtt")]
+            listing: None,
+        }
+    }
+
+    /// The agent's card.
+    pub fn document(&self) -> &CardDocument {
+        &self.document
+    }
+
+    /// The agent's address, where a broker vouches for one.
+    pub(crate) fn address(&self) -> Option<String> {
+        #[cfg(feature = "mqtt")]
+        return self.listing.as_ref().map(|listing| listing.address.to_string());
+        #[cfg(not(feature = "mqtt"))]
+        None
+    }
 }
 
 /// Finds the agents that a client may call.
@@ -39,11 +62,7 @@ pub trait AgentCardResolver: Send + Sync + 'static {
 #[async_trait]
 impl AgentCardResolver for AgentCard {
     async fn resolve(&self, _: &Network) -> Result<Vec<FoundAgent>, A2AError> {
-        Ok(vec![FoundAgent {
-            identity: self.name.clone(),
-            address: None,
-            document: self.clone().into(),
-        }])
+        Ok(vec![FoundAgent::new(&self.name, self.clone())])
     }
 }
 
@@ -127,11 +146,7 @@ impl std::fmt::Debug for UrlAgentCardResolver {
 #[async_trait]
 impl AgentCardResolver for UrlAgentCardResolver {
     async fn resolve(&self, network: &Network) -> Result<Vec<FoundAgent>, A2AError> {
-        Ok(vec![FoundAgent {
-            identity: shown(&self.url),
-            address: None,
-            document: self.fetch(network).await?,
-        }])
+        Ok(vec![FoundAgent::new(shown(&self.url), self.fetch(network).await?)])
     }
 
     fn expire(&self) {

@@ -1,6 +1,7 @@
 //! Which agent a call goes to, and when it may be tried again.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use a2akit_core::protocol::IDEMPOTENCY_EXTENSION;
@@ -8,7 +9,7 @@ use a2akit_core::{A2AError, ErrorKind, Id, Recent, Request};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
 
-use crate::transport::{Call, Peer};
+use crate::transport::{Call, Peer, Series};
 use crate::{AgentCardResolver, ClientBuilder, Network};
 
 #[derive(Clone)]
@@ -114,19 +115,19 @@ impl Route {
         let any_agent_will_do = !self.is_pinned && is_send && about.is_none();
         let mut peer = self.home_of(about);
         let (request, retry_key) = (Arc::new(request), is_send.then(Id::random));
-        let mut delays = delays.build();
+        let (mut delays, series) = (delays.build(), Arc::<Series>::default());
         let mut unreachable = Vec::new();
         // Set once an attempt may have been accepted.
         let mut doubt: Option<A2AError> = None;
         loop {
             let retry_key =
                 retry_key.clone().filter(|_| peer.card.has_extension(IDEMPOTENCY_EXTENSION));
-            let may_repeat = !is_send || retry_key.is_some();
+            let may_repeat = !is_send || retry_key.is_some() || peer.is_on_broker();
             let call = Call {
                 peer: peer.clone(),
                 request: request.clone(),
                 retry_key,
-                is_repeat: doubt.is_some(),
+                series: series.clone(),
             };
             let error = match attempt(call).await {
                 Ok(reply) => return Ok((reply, peer)),
@@ -141,7 +142,11 @@ impl Route {
                     peer = next;
                     continue;
                 }
+            } else if error.kind() == ErrorKind::Timeout && peer.is_on_broker() {
+                // The profile's own attempts are used up.
+                return Err(error);
             } else if error.kind().is_transient() && may_repeat {
+                series.is_repeat.store(true, Relaxed);
                 doubt = Some(error.clone());
             } else {
                 return Err(error);
@@ -164,7 +169,7 @@ impl Route {
             .into_iter()
             .filter(|agent| any_agent_will_do || agent.identity == from.identity)
             .flat_map(|agent| Peer::all(agent, &self.shared.network).unwrap_or_default())
-            .find(|peer| tried.iter().all(|earlier| earlier.url.origin() != peer.url.origin()))?;
+            .find(|peer| tried.iter().all(|earlier| !earlier.is_at_same_place(peer)))?;
         let mut current = self.current.lock();
         if current.identity == from.identity {
             *current = next.clone();

@@ -135,15 +135,7 @@ impl EventStream {
         self.awaits_next_turn &= !matches!(event, Event::StatusUpdate(_));
         self.may_close =
             matches!(event, Event::StatusUpdate(update) if update.status.state.is_waiting());
-        if let Some(task_id) = event.task_id().filter(|_| !matches!(event, Event::Message(_))) {
-            let context_id = || event.context_id().cloned().unwrap_or_default();
-            self.task.get_or_insert_with(|| Task {
-                id: task_id.clone(),
-                context_id: context_id(),
-                ..Task::default()
-            });
-        }
-        if let Some(task) = &mut self.task {
+        if let Some(task) = task_of(&mut self.task, event) {
             self.reducer.apply(task, event.clone());
         }
         if let Some(thread) = self.thread.as_ref().filter(|_| event.status().is_some()) {
@@ -191,6 +183,17 @@ impl EventStream {
             None => error,
         })
     }
+}
+
+/// The task that an event applies to. Some agents send updates with no Task before them.
+pub(crate) fn task_of<'a>(task: &'a mut Option<Task>, event: &Event) -> Option<&'a mut Task> {
+    if let Some(id) =
+        event.task_id().filter(|_| task.is_none() && !matches!(event, Event::Message(_)))
+    {
+        let context_id = event.context_id().cloned().unwrap_or_default();
+        *task = Some(Task { id: id.clone(), context_id, ..Task::default() });
+    }
+    task.as_mut()
 }
 
 impl Stream for EventStream {

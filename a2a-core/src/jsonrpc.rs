@@ -149,6 +149,43 @@ pub fn write_error(buffer: &mut Vec<u8>, id: &str, error: &A2AError) {
     write_reply(buffer, id, r#","error":"#, |buffer| json::write(buffer, &object));
 }
 
+/// The errors that only the MQTT binding has. Their codes are also A2A's own, for other errors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MqttError {
+    /// The request expired before it was run.
+    RequestExpired,
+    /// The agent is overloaded or shutting down.
+    ResponderUnavailable,
+    /// The request's MQTT properties or its task id break the profile.
+    TransportProtocol,
+}
+
+impl MqttError {
+    /// The error's code, its name in `data.a2a_error`, and what it means to a caller.
+    pub(crate) fn on_wire(self) -> (i64, &'static str, ErrorKind) {
+        match self {
+            Self::RequestExpired => (-32003, "request_expired", ErrorKind::Unavailable),
+            Self::ResponderUnavailable => (-32004, "responder_unavailable", ErrorKind::Unavailable),
+            Self::TransportProtocol => {
+                (-32005, "transport_protocol_error", ErrorKind::InvalidRequest)
+            }
+        }
+    }
+
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        [Self::RequestExpired, Self::ResponderUnavailable, Self::TransportProtocol]
+            .into_iter()
+            .find(|it| it.on_wire().1 == name)
+    }
+
+    /// Appends an error reply.
+    pub fn write(self, buffer: &mut Vec<u8>, id: &str, message: &str) {
+        let (code, name, _) = self.on_wire();
+        let object = json!({ "code": code, "message": message, "data": { "a2a_error": name } });
+        write_reply(buffer, id, r#","error":"#, |buffer| json::write(buffer, &object));
+    }
+}
+
 #[derive(Deserialize)]
 struct Reply<T> {
     result: Option<T>,

@@ -128,6 +128,11 @@ shared_string! {
 }
 
 impl Id {
+    /// Whether the id is a UUID, in any of its usual spellings.
+    pub fn is_uuid(&self) -> bool {
+        Uuid::try_parse(self).is_ok()
+    }
+
     /// A new random UUID.
     pub fn random() -> Self {
         Self::from(&*Uuid::new_v4().hyphenated().encode_lower(&mut Uuid::encode_buffer()))

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use a2akit_core::{CardSigner, Secret};
+use a2akit_mqtt_registry::{BrokerOptions, RegistrationOptions};
 use anyhow::Context;
 
 use crate::{A2AServer, BearerTokens};
@@ -37,6 +38,15 @@ pub struct ServerArgs {
     /// The agent's address on the broker
     #[arg(long, env = "A2A_ID", value_name = "ORG/UNIT/AGENT")]
     pub id: Option<String>,
+    /// Also take a share of the calls to this pool of the agent's unit on the broker
+    #[arg(long, env = "A2A_POOL", value_name = "NAME", requires = "broker")]
+    pub pool: Option<String>,
+    /// The start of every topic, for brokers that cannot share subscriptions under $a2a
+    #[arg(long, env = "A2A_TOPIC_PREFIX", value_name = "PREFIX", default_value = "$a2a/v1")]
+    pub topic_prefix: String,
+    /// Open no port, and take calls only through the broker
+    #[arg(long, env = "A2A_NO_HTTP", requires = "broker", value_parser = clap::builder::BoolishValueParser::new())]
+    pub no_http: bool,
     /// A caller's name and bearer token (repeats, or separated by commas)
     #[arg(
         long,
@@ -46,7 +56,7 @@ pub struct ServerArgs {
         hide_env_values = true
     )]
     pub token: Vec<Secret>,
-    /// Listen on more than loopback with no authentication
+    /// Listen on more than loopback, or take calls through a remote broker, with no authentication
     #[arg(long, env = "A2A_ALLOW_ANONYMOUS", value_parser = clap::builder::BoolishValueParser::new())]
     pub allow_anonymous: bool,
     /// Let anonymous callers list every task
@@ -76,16 +86,31 @@ impl ServerArgs {
     /// Applies the options and serves. `default_id` is the address on the broker where `--id` is
     /// not given.
     pub async fn serve(&self, server: A2AServer, default_id: &str) -> anyhow::Result<()> {
-        self.apply(server, default_id)?.serve((self.host.as_str(), self.port)).await
+        let server = self.apply(server, default_id)?;
+        if self.no_http {
+            server.serve_without_http().await
+        } else {
+            server.serve((self.host.as_str(), self.port)).await
+        }
     }
 
-    /// Applies every option but the host and the port.
+    /// The broker, if one is given.
+    pub fn broker_options(&self) -> Option<BrokerOptions> {
+        self.broker
+            .as_ref()
+            .map(|url| BrokerOptions::new(url.expose()).topic_prefix(&self.topic_prefix))
+    }
+
+    /// Applies every option but those that say where to listen.
     pub fn apply(&self, mut server: A2AServer, default_id: &str) -> anyhow::Result<A2AServer> {
         if let Some(url) = &self.public_url {
             server = server.public_url(url);
         }
-        if let Some(broker) = &self.broker {
-            server = server.registry(broker.expose(), self.id.as_deref().unwrap_or(default_id));
+        if let Some(broker) = self.broker_options() {
+            let registry =
+                RegistrationOptions::new(broker, self.id.as_deref().unwrap_or(default_id).parse()?);
+            server =
+                server.registry_options(self.pool.iter().fold(registry, RegistrationOptions::pool));
         }
         if !self.token.is_empty() {
             let tokens: anyhow::Result<Vec<_>> = self.token.iter().map(named_token).collect();

@@ -13,7 +13,7 @@ use crate::service::Service;
 /// Where an agent is reached.
 #[derive(Clone, Copy)]
 pub(crate) struct Place<'a> {
-    /// The server's base URL.
+    /// The server's base URL. It is empty where there is no HTTP listener.
     pub(crate) site_url: &'a str,
     /// The agent's name there, unless it is the server's main one.
     pub(crate) name: Option<&'a Id>,
@@ -72,9 +72,12 @@ impl Service {
     }
 
     fn completed(&self, mut card: AgentCard, place: Place<'_>) -> AgentCard {
-        let own = self.interfaces(place);
+        let own = if place.site_url.is_empty() { Vec::new() } else { self.interfaces(place) };
         card.supported_interfaces.retain(|declared| !own.contains(declared));
         card.supported_interfaces.splice(..0, own);
+
+        #[cfg(feature = "mqtt")]
+        self.broker.iter().for_each(|registry| crate::mqtt::describe(&mut card, registry));
 
         // Whatever the author had signed, this is another card now.
         card.signatures.clear();

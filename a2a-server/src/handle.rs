@@ -1,23 +1,22 @@
 //! A running server, and how it stops.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use a2akit_core::protocol::Version;
 use a2akit_core::{A2AError, AgentCard};
+use futures::FutureExt;
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio_rustls::TlsAcceptor;
 
-use crate::card::Place;
 use crate::http;
-use crate::site::{Agent, Site};
+use crate::site::Site;
 
 /// A running server. Dropping the handle shuts it down in the background.
 #[must_use = "the server shuts down when its handle is dropped"]
 pub struct ServerHandle {
     pub(crate) site: Arc<Site>,
-    address: SocketAddr,
+    pub(crate) address: Option<SocketAddr>,
     /// One for each agent that has a registry.
     #[cfg(feature = "mqtt")]
     pub(crate) registrations: Vec<a2akit_mqtt_registry::Registration>,
@@ -28,12 +27,18 @@ pub struct ServerHandle {
 impl ServerHandle {
     pub(crate) fn listen(
         site: Arc<Site>,
-        address: SocketAddr,
+        address: Option<SocketAddr>,
         tls: Option<TlsAcceptor>,
     ) -> Result<Self, A2AError> {
-        let (listener, address) = http::bind(address)?;
+        let (listener, address) = address.map(http::bind).transpose()?.unzip();
         let (stop, stop_requested) = oneshot::channel();
-        let stopped = tokio::spawn(http::serve(listener, tls, site.clone(), stop_requested));
+        let served = site.clone();
+        let stopped = tokio::spawn(async move {
+            match listener {
+                Some(listener) => http::serve(listener, tls, served, stop_requested).await,
+                None => stop_requested.then(|_| served.drain()).await,
+            }
+        });
         Ok(Self {
             site,
             address,
@@ -44,37 +49,47 @@ impl ServerHandle {
         })
     }
 
-    /// The address that the server listens on, with the port that was chosen for port 0.
+    /// The address that the server listens on, with the port that was chosen for port 0. A server
+    /// with no HTTP listener gives port 0.
     pub fn local_addr(&self) -> SocketAddr {
-        self.address
+        self.address.unwrap_or((Ipv4Addr::UNSPECIFIED, 0).into())
     }
 
-    /// The URL to give a client: the public one, or else one that works from this machine.
+    /// The URL to give a client: the public one, or else one that works from this machine. For a
+    /// server with no HTTP listener, it is the broker's.
     pub fn url(&self) -> String {
-        self.site.url(self.address, Ipv4Addr::LOCALHOST.into())
+        let on_broker = || self.card().supported_interfaces.pop().map(|interface| interface.url);
+        Some(self.site_url()).filter(|url| !url.is_empty()).or_else(on_broker).unwrap_or_default()
     }
 
     /// The card, as a caller on this machine gets it.
     pub fn card(&self) -> AgentCard {
-        self.card_by_own_ip(self.site.main().clone())(Ipv4Addr::LOCALHOST.into())
+        self.site.main().card(&self.site_url())
     }
 
-    /// An agent's card for callers that reach this machine by a given IP address.
-    pub(crate) fn card_by_own_ip(&self, agent: Arc<Agent>) -> impl Fn(IpAddr) -> AgentCard + use<> {
-        let (site, address) = (self.site.clone(), self.address);
-        move |own_ip| {
-            let place = Place { site_url: &site.url(address, own_ip), name: agent.name.as_ref() };
-            agent.service.card_at(place, Version::V1_0).card().clone()
-        }
+    fn site_url(&self) -> String {
+        self.site.url(self.address, Ipv4Addr::LOCALHOST.into())
     }
 
     /// Clears the card from the broker, stops listening, and lets running turns finish for
     /// [`shutdown_grace`](crate::Limits::shutdown_grace) before it fails them.
     pub async fn shutdown(self) {
+        let drained = async {
+            drop(self.stop);
+            _ = self.stopped.await;
+        }
+        .shared();
         #[cfg(feature = "mqtt")]
-        futures::future::join_all(self.registrations.into_iter().map(|it| it.shutdown())).await;
-        drop(self.stop);
-        _ = self.stopped.await;
+        {
+            // The brokers stay connected meanwhile, for the replies to the calls that came by them.
+            let all_cleared = tokio::sync::Barrier::new(self.registrations.len());
+            let drain = || all_cleared.wait().then(|_| drained.clone());
+            futures::future::join_all(
+                self.registrations.into_iter().map(|it| it.shutdown_around(drain())),
+            )
+            .await;
+        }
+        drained.await;
     }
 }
 

@@ -29,7 +29,7 @@ mod limits;
 mod local;
 mod modes;
 #[cfg(feature = "mqtt")]
-mod registry;
+mod mqtt;
 mod server;
 mod service;
 mod sharded;

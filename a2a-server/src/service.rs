@@ -28,6 +28,9 @@ pub(crate) struct Service {
     pub(crate) authenticators: Vec<Arc<dyn Authenticator>>,
     pub(crate) open_task_list: bool,
     pub(crate) speaks_v0_3: bool,
+    /// The registry through whose broker the agent takes calls.
+    #[cfg(feature = "mqtt")]
+    pub(crate) broker: Option<a2akit_mqtt_registry::RegistrationOptions>,
 }
 
 pub(crate) enum Reply {

@@ -3,8 +3,10 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use a2akit_core::{A2AError, Id};
+use a2akit_core::protocol::Version;
+use a2akit_core::{A2AError, AgentCard, Id};
 
+use crate::card::Place;
 use crate::http::Reach;
 use crate::service::Service;
 
@@ -12,6 +14,16 @@ pub(crate) struct Agent {
     /// Its path and its tenant. The main agent has none.
     pub(crate) name: Option<Id>,
     pub(crate) service: Service,
+}
+
+impl Agent {
+    /// The public card in A2A 1.0, on a server with this base URL.
+    pub(crate) fn card(&self, site_url: &str) -> AgentCard {
+        self.service
+            .card_at(Place { site_url, name: self.name.as_ref() }, Version::V1_0)
+            .card()
+            .clone()
+    }
 }
 
 pub(crate) struct Site {
@@ -49,8 +61,10 @@ impl Site {
             .ok_or_else(|| A2AError::invalid_param("tenant", "names no agent at this URL"))
     }
 
-    /// The base URL when listening at `bound`. On every interface, that is `own_ip`'s.
-    pub(crate) fn url(&self, bound: SocketAddr, own_ip: IpAddr) -> String {
+    /// The base URL when listening at `bound`. On every interface, that is `own_ip`'s. A server
+    /// with no listener has none.
+    pub(crate) fn url(&self, bound: Option<SocketAddr>, own_ip: IpAddr) -> String {
+        let Some(bound) = bound else { return String::new() };
         let ip = match bound.ip() {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) if own_ip.is_loopback() => Ipv4Addr::LOCALHOST.into(),
             any if any.is_unspecified() => own_ip,

@@ -11,7 +11,7 @@ use url::Url;
 
 use super::network::{connection_error, status_error};
 use super::peer::Binding;
-use super::{Call, Events, invalid_response, sse};
+use super::{Call, Events, sse, unreadable};
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const EVENTS: HeaderValue = HeaderValue::from_static("text/event-stream, application/json");
@@ -122,8 +122,4 @@ async fn read_whole<T>(
         Some(error) => error,
         None => by_status(),
     })
-}
-
-fn unreadable(problem: impl std::fmt::Display) -> A2AError {
-    invalid_response(format_args!("cannot be read: {problem}"))
 }

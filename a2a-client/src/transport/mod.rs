@@ -4,11 +4,14 @@ mod card;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod http;
+#[cfg(feature = "mqtt")]
+mod mqtt;
 mod network;
 mod peer;
 mod sse;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use a2akit_core::protocol::IDEMPOTENCY_HEADER;
 use a2akit_core::{A2AError, ErrorKind, Event, Id, Request, Response};
@@ -31,13 +34,22 @@ pub(crate) struct Call {
     pub(crate) peer: Arc<Peer>,
     pub(crate) request: Arc<Request>,
     pub(crate) retry_key: Option<Id>,
+    pub(crate) series: Arc<Series>,
+}
+
+/// What the attempts at one call share.
+#[derive(Default)]
+pub(crate) struct Series {
     /// Whether an earlier attempt may have been accepted.
-    pub(crate) is_repeat: bool,
+    pub(crate) is_repeat: AtomicBool,
+    /// The ids of a task and a context that the requester has named.
+    #[cfg(feature = "mqtt")]
+    new_ids: std::sync::OnceLock<[Id; 2]>,
 }
 
 impl Call {
     pub(crate) fn new(peer: Arc<Peer>, request: Request) -> Self {
-        Self { peer, request: Arc::new(request), retry_key: None, is_repeat: false }
+        Self { peer, request: Arc::new(request), retry_key: None, series: Arc::default() }
     }
 
     /// The same send, for an agent that does not stream.
@@ -55,6 +67,8 @@ impl Call {
         let attempt = |headers| async move {
             match call.peer.binding {
                 Binding::JsonRpc | Binding::Rest => http::unary(call, headers).await,
+                #[cfg(feature = "mqtt")]
+                Binding::Mqtt => mqtt::unary(call, headers).await,
                 #[cfg(feature = "grpc")]
                 Binding::Grpc => grpc::unary(call, headers).await,
             }
@@ -68,6 +82,8 @@ impl Call {
         let attempt = |headers| async move {
             let mut events = match call.peer.binding {
                 Binding::JsonRpc | Binding::Rest => http::stream(call, headers).await?,
+                #[cfg(feature = "mqtt")]
+                Binding::Mqtt => mqtt::stream(call, headers).await?,
                 #[cfg(feature = "grpc")]
                 Binding::Grpc => grpc::stream(call, headers).await?,
             };
@@ -93,12 +109,18 @@ impl Call {
         Ok(headers)
     }
 
-    /// How long the answer may take to begin. A send takes as long as the agent's work.
+    /// How long the answer may take to begin. A send takes as long as the agent's work, and MQTT has
+    /// time-outs of its own.
     fn patience(&self) -> Option<std::time::Duration> {
-        self.request.as_send().is_none().then_some(self.peer.network.settings.timeout)
+        (self.request.as_send().is_none() && !self.peer.is_on_broker())
+            .then_some(self.peer.network.settings.timeout)
     }
 }
 
 fn invalid_response(problem: impl std::fmt::Display) -> A2AError {
     A2AError::new(ErrorKind::InvalidAgentResponse, format!("the agent's reply {problem}"))
+}
+
+fn unreadable(problem: impl std::fmt::Display) -> A2AError {
+    invalid_response(format_args!("cannot be read: {problem}"))
 }

@@ -17,6 +17,8 @@ const MAX_INTERFACES: usize = 16;
 pub(super) enum Binding {
     JsonRpc,
     Rest,
+    #[cfg(feature = "mqtt")]
+    Mqtt,
     #[cfg(feature = "grpc")]
     Grpc,
 }
@@ -28,6 +30,8 @@ pub(crate) struct Peer {
     pub(crate) interface: AgentInterface,
     pub(crate) url: Url,
     pub(crate) network: Arc<Network>,
+    #[cfg(feature = "mqtt")]
+    pub(super) listing: Option<crate::registry::Listing>,
     pub(super) binding: Binding,
     pub(super) version: Version,
     pub(super) headers: HeaderMap,
@@ -35,31 +39,38 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    /// The agent's usable interfaces: those of 1.0 first, and otherwise in the card's order.
+    /// The agent's usable interfaces: HTTP before MQTT, 1.0 before 0.3, and otherwise in the card's order.
     pub(crate) fn all(
         found: FoundAgent,
         network: &Arc<Network>,
     ) -> Result<Vec<Arc<Self>>, A2AError> {
         network.verify(&found.document)?;
+        let address = found.address();
         let card = Arc::new(found.document.into_card());
         let (identity, address, settings) =
-            (&found.identity, found.address.as_deref(), &network.settings);
+            (&found.identity, address.as_deref(), &network.settings);
         let spoken = card.supported_interfaces.iter().filter_map(|interface| {
             let version = interface
                 .version()
                 .filter(|it| settings.version.is_none_or(|chosen| chosen == *it))?;
+            // Only the broker on which a card was found tells the agent's topic.
+            let has_route = interface.protocol_binding != protocol::MQTT || address.is_some();
             let is_chosen = settings
                 .binding
                 .as_ref()
                 .is_none_or(|it| it.eq_ignore_ascii_case(&interface.protocol_binding));
             Some((
                 interface,
-                binding(&interface.protocol_binding, version).filter(|_| is_chosen)?,
+                binding(&interface.protocol_binding, version).filter(|_| is_chosen && has_route)?,
                 version,
             ))
         });
         let peer = |(interface, binding, version): (&AgentInterface, _, _)| {
             let url = match binding {
+                #[cfg(feature = "mqtt")]
+                Binding::Mqtt if let Some(listing) = &found.listing => {
+                    super::mqtt::endpoint(listing, network)?
+                }
                 #[cfg(feature = "grpc")]
                 Binding::Grpc => super::grpc::endpoint(&interface.url, &card)?,
                 _ => parse_http_url(&interface.url, ErrorKind::InvalidCard)?,
@@ -77,6 +88,8 @@ impl Peer {
                 version,
                 headers,
                 provider,
+                #[cfg(feature = "mqtt")]
+                listing: found.listing.clone(),
             }))
         };
         let mut problem = None;
@@ -84,12 +97,21 @@ impl Peer {
             .take(MAX_INTERFACES)
             .filter_map(|it| peer(it).map_err(|error: A2AError| problem = Some(error)).ok());
         let mut peers: Vec<_> = usable.collect();
-        peers.sort_by_key(|peer| std::cmp::Reverse(peer.version));
+        peers.sort_by_key(|peer| (peer.is_on_broker(), std::cmp::Reverse(peer.version)));
         if peers.is_empty() {
             Err(problem.unwrap_or_else(|| nothing_spoken(identity, &card)))
         } else {
             Ok(peers)
         }
+    }
+
+    pub(crate) fn is_on_broker(&self) -> bool {
+        self.url.scheme() == "mqtt"
+    }
+
+    /// Whether connecting to the one is connecting to the other.
+    pub(crate) fn is_at_same_place(&self, other: &Self) -> bool {
+        self.url == other.url || self.url.origin() == other.url.origin()
     }
 
     pub(crate) fn streams(&self) -> bool {
@@ -108,6 +130,8 @@ fn binding(name: &str, version: Version) -> Option<Binding> {
         (protocol::REST, Version::V1_0) => Some(Binding::Rest),
         #[cfg(feature = "grpc")]
         (protocol::GRPC, Version::V1_0) => Some(Binding::Grpc),
+        #[cfg(feature = "mqtt")]
+        (protocol::MQTT, Version::V1_0) => Some(Binding::Mqtt),
         _ => None,
     }
 }

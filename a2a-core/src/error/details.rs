@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{A2AError, ErrorKind};
+use crate::jsonrpc::MqttError;
 
 pub(crate) const ERROR_INFO: &str = "type.googleapis.com/google.rpc.ErrorInfo";
 pub(crate) const BAD_REQUEST: &str = "type.googleapis.com/google.rpc.BadRequest";
@@ -37,9 +38,11 @@ impl From<ErrorObject> for A2AError {
         let details = data.as_ref().and_then(Value::as_array);
         let info = details.and_then(|all| all.iter().find(|detail| detail["@type"] == ERROR_INFO));
         let info = info.unwrap_or(&Value::Null);
-        let kind = match &status {
-            Some(status) => ErrorKind::from_status(status, info["reason"].as_str()),
-            None => ErrorKind::from_code(code, info["reason"].as_str()),
+        let of_mqtt = data.as_ref().and_then(|data| MqttError::named(data["a2a_error"].as_str()?));
+        let kind = match (&status, of_mqtt) {
+            (_, Some(error)) => error.on_wire().2,
+            (Some(status), _) => ErrorKind::from_status(status, info["reason"].as_str()),
+            (None, _) => ErrorKind::from_code(code, info["reason"].as_str()),
         };
         let mut error = Self::new(kind, message.unwrap_or_else(|| format!("error {code}")));
         if let Some(task_id) = info["metadata"]["taskId"].as_str() {

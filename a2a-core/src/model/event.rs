@@ -36,6 +36,17 @@ impl TaskStatusUpdateEvent {
     }
 }
 
+impl From<&Task> for TaskStatusUpdateEvent {
+    /// The update that says what the task's status is.
+    fn from(task: &Task) -> Self {
+        Self {
+            task_id: task.id.clone(),
+            context_id: task.context_id.clone(),
+            ..Self::new(task.status.clone())
+        }
+    }
+}
+
 /// A new artifact, a replacement for one, or a further chunk of one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]

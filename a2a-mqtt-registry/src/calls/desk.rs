@@ -21,6 +21,7 @@ use crate::AgentAddress;
 use crate::address::check_part;
 use crate::mqtt::{Connection, Intercept, Request, Sender, Topics};
 
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_CORRELATION_BYTES: usize = 1024;
 /// Brokers may limit the name of a shared subscription's group to this.
 const MAX_GROUP_BYTES: usize = 64;
@@ -67,6 +68,8 @@ pub(crate) struct Desk {
     own_topic: String,
     pool_filter: Option<String>,
     sender: watch::Sender<Option<Arc<Sender>>>,
+    /// Each request that is being answered holds a receiver.
+    busy: watch::Sender<()>,
     answering: Arc<Mutex<HashMap<CallKey, AbortHandle>>>,
 }
 
@@ -87,6 +90,7 @@ impl Desk {
                 format!("$share/{}/{}", group(address, pool), topics.pool(address, pool))
             }),
             sender: watch::Sender::new(None),
+            busy: watch::Sender::new(()),
             answering: Arc::default(),
         }))
     }
@@ -116,6 +120,11 @@ impl Desk {
         if let Some(filter) = &self.pool_filter {
             connection.send([Request::Unsubscribe(filter.clone())]);
         }
+    }
+
+    /// Waits a moment for the last replies to go out.
+    pub async fn flush(&self) {
+        _ = tokio::time::timeout(FLUSH_TIMEOUT, self.busy.closed()).await;
     }
 
     fn receive(&self, message: Publish) {
@@ -164,8 +173,9 @@ impl Desk {
         };
         let (work, answering) =
             (self.responder.clone().respond(request, others), self.answering.clone());
+        let busy = self.busy.subscribe();
         let mut work =
-            Abortable::new(work, stopped).map(move |_| drop(answering.lock().remove(&key)));
+            Abortable::new(work, stopped).map(move |_| drop((answering.lock().remove(&key), busy)));
         // Beginning here keeps a task's messages in the order of their arrival.
         if work.poll_unpin(&mut Context::from_waker(Waker::noop())).is_pending() {
             tokio::spawn(work);

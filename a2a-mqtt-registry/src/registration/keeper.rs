@@ -58,7 +58,7 @@ pub(super) struct Keeper {
     address: AgentAddress,
     keep_card: bool,
     make_card: MakeCard,
-    desk: Option<Arc<Desk>>,
+    pub desk: Option<Arc<Desk>>,
     /// The connection, between the card's withdrawal and the keeper's end.
     withdrawn: Option<Connection>,
     instance: String,

@@ -15,7 +15,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::Instrument;
 
 use self::keeper::Keeper;
-use crate::calls::{Responder, Service};
+use crate::calls::{Desk, Responder, Service};
 use crate::mqtt::Connection;
 use crate::{AgentAddress, BrokerOptions};
 
@@ -114,6 +114,7 @@ pub struct Registration {
     state: watch::Receiver<RegistrationState>,
     /// Gets the connection once the card is withdrawn. Without this, the keeper closes it.
     withdrawn: oneshot::Receiver<Connection>,
+    desk: Option<Arc<Desk>>,
     stop: DropGuard,
     keeper: JoinHandle<()>,
 }
@@ -139,9 +140,11 @@ impl Registration {
         let (keeper, state) = Keeper::new(options, Box::new(card))?;
         let (report, first_outcome) = oneshot::channel();
         let (stop, (hand_over, withdrawn)) = (CancellationToken::new(), oneshot::channel());
+        let desk = keeper.desk.clone();
         let span = tracing::info_span!("registration", %address);
         let keeper = tokio::spawn(keeper.run(report, stop.clone(), hand_over).instrument(span));
-        let registration = Self { address, state, withdrawn, stop: stop.drop_guard(), keeper };
+        let registration =
+            Self { address, state, withdrawn, desk, stop: stop.drop_guard(), keeper };
         first_outcome.await.map_err(|_| {
             A2AError::new(ErrorKind::Internal, "the registration's task ended while starting")
         })??;
@@ -177,6 +180,9 @@ impl Registration {
         let _ = self.keeper.await;
         work.await;
         if let Ok(connection) = self.withdrawn.await {
+            if let Some(desk) = self.desk {
+                desk.flush().await;
+            }
             connection.close().await;
         }
     }

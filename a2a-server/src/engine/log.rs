@@ -33,7 +33,7 @@ impl SharedEvent {
         }
     }
 
-    pub(super) fn state(&self) -> Option<TaskState> {
+    pub(crate) fn state(&self) -> Option<TaskState> {
         match self {
             Self::Task(task) => Some(task.state()),
             Self::StatusUpdate(update) => Some(update.status.state),
@@ -61,7 +61,7 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    pub(super) fn new(event: SharedEvent) -> Arc<Self> {
+    pub(crate) fn new(event: SharedEvent) -> Arc<Self> {
         Arc::new(Self { event, json: Default::default() })
     }
 

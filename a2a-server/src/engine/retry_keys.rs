@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use std::sync::Arc;
 
 use a2akit_core::protocol::IDEMPOTENCY_HEADER;
-use a2akit_core::{A2AError, ErrorKind, Id, SendMessageRequest};
+use a2akit_core::{A2AError, ErrorKind, Id, Message, SendMessageRequest};
 use futures::future::Either;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
@@ -93,12 +93,40 @@ impl Drop for Claim {
 pub(super) struct Repeat(oneshot::Receiver<Outcome>);
 
 impl Repeat {
+    /// A repeat of a send that is known to have gone to this task.
+    pub(super) fn of_task(task_id: Id) -> Self {
+        let (tell, told) = oneshot::channel();
+        _ = tell.send(Ok(Answer::Task(task_id)));
+        Self(told)
+    }
+
     pub(super) async fn answer(self) -> Outcome {
         self.0.await.unwrap_or_else(|_| {
-            let problem = "the first request with this Idempotency-Key was refused; send it again";
+            let problem = "the request that this one repeats was refused; send it again";
             Err(A2AError::new(ErrorKind::Unavailable, problem))
         })
     }
+}
+
+/// What makes a send a repeat, and the name by which its caller knows that.
+fn retry_key(origin: &Origin, message: &Message) -> Result<Option<(Id, &'static str)>, A2AError> {
+    if let Some(task_id) = message.task_id.as_ref().filter(|_| origin.names_its_tasks) {
+        // No header can hold a line break, so this meets no other kind of key.
+        return Ok(Some((
+            format!("{task_id}\n{}", message.message_id).into(),
+            "message.messageId",
+        )));
+    }
+    const FIELD: &str = "Idempotency-Key";
+    let Some(header) = origin.headers.get(IDEMPOTENCY_HEADER) else { return Ok(None) };
+    let text = header.to_str().ok().filter(|text| (1..=MAX_KEY_BYTES).contains(&text.len()));
+    let wrong = || {
+        A2AError::invalid_param(
+            FIELD,
+            format_args!("must be 1 to {MAX_KEY_BYTES} ASCII characters"),
+        )
+    };
+    Ok(Some((text.ok_or_else(wrong)?.into(), FIELD)))
 }
 
 impl Engine {
@@ -107,12 +135,8 @@ impl Engine {
         origin: &Origin,
         request: &SendMessageRequest,
     ) -> Result<Option<Either<Claim, Repeat>>, A2AError> {
-        let Some(header) = origin.headers.get(IDEMPOTENCY_HEADER) else { return Ok(None) };
-        let wrong = |problem: &str| A2AError::invalid_param("Idempotency-Key", problem);
-        let text = header.to_str().ok().filter(|text| (1..=MAX_KEY_BYTES).contains(&text.len()));
-        let text =
-            text.ok_or_else(|| wrong(&format!("must be 1 to {MAX_KEY_BYTES} ASCII characters")))?;
-        let key = StorageKey::new(origin.caller.owner(), &text.into());
+        let Some((text, field)) = retry_key(origin, &request.message)? else { return Ok(None) };
+        let key = StorageKey::new(origin.caller.owner(), &text);
         let body_hash = self.retry_keys.hasher.hash_one(request);
 
         let mut shard = self.retry_keys.shards.of(&key);
@@ -129,7 +153,7 @@ impl Engine {
             }
         };
         if first.body_hash != body_hash {
-            return Err(wrong("was already used for another request"));
+            return Err(A2AError::invalid_param(field, "was already used for another request"));
         }
         let (tell, told) = oneshot::channel();
         match &mut first.progress {

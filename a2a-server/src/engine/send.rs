@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use a2akit_core::{A2AError, ErrorKind, Id, Message, Role, SendMessageRequest, TaskState};
+use a2akit_core::{A2AError, ErrorKind, Id, Message, Role, SendMessageRequest, Task, TaskState};
 use futures::future::Either;
 use futures::{FutureExt, TryStreamExt};
 use tokio::sync::oneshot;
@@ -27,11 +27,24 @@ impl Engine {
         wait: Wait,
     ) -> Result<impl Future<Output = Result<Opening, A2AError>> + Send + use<>, A2AError> {
         let history_length = request.configuration.history_length;
-        let queued_on = self.busy_task(&origin, &request.message).filter(|_| wait == Wait::ForTask);
-        let answer = match self.claim_retry_key(&origin, &request)? {
-            Some(Either::Right(repeat)) => Either::Right(
-                self.clone().join(origin.caller.owner().clone(), repeat, wait).boxed(),
-            ),
+        let claim = match self.already_in_its_task(&origin, &request.message).await? {
+            Some(task_id) => Some(Either::Right(Repeat::of_task(task_id))),
+            None => self.claim_retry_key(&origin, &request)?,
+        };
+        // A caller that names its tasks gives up soon, so its retry is told at once how things stand.
+        let is_urgent = origin.names_its_tasks && matches!(claim, Some(Either::Right(_)));
+        let wait = if is_urgent && wait == Wait::UntilSettled { Wait::ForTask } else { wait };
+        let busy_task = self.busy_task(&origin, &request.message);
+        let queued_on = busy_task.clone().filter(|_| wait == Wait::ForTask);
+        let answer = match claim {
+            Some(Either::Right(repeat)) => {
+                if let Some(live) = busy_task.filter(|_| is_urgent) {
+                    Box::pin(turn::submit_if_silent(live)).await;
+                }
+                Either::Right(
+                    self.clone().join(origin.caller.owner().clone(), repeat, wait).boxed(),
+                )
+            }
             Some(Either::Left(claim)) => {
                 Either::Left(self.admit(origin, request, wait, Some(claim)).await?)
             }
@@ -47,6 +60,30 @@ impl Engine {
             }
             Ok(opening)
         })
+    }
+
+    /// The task whose history has this very message, which outlasts any retry key.
+    async fn already_in_its_task(
+        &self,
+        origin: &Origin,
+        message: &Message,
+    ) -> Result<Option<Id>, A2AError> {
+        let Some(task_id) = message.task_id.as_ref().filter(|_| origin.names_its_tasks) else {
+            return Ok(None);
+        };
+        let Some(stored) = self.tasks.get(&StorageKey::new(origin.caller.owner(), task_id)).await?
+        else {
+            return Ok(None);
+        };
+        let is_repeat = |it: &Message| {
+            it.role == Role::User
+                && it.message_id == message.message_id
+                && it.parts == message.parts
+        };
+        let is_in_context =
+            message.context_id.as_ref().is_none_or(|given| *given == stored.task.context_id);
+        Ok((is_in_context && stored.task.history.iter().rev().any(is_repeat))
+            .then(|| task_id.clone()))
     }
 
     /// The task that a message is for, if it has a turn that the message must wait for.
@@ -69,7 +106,7 @@ impl Engine {
         }
         self.tasks.make_room().await?;
         let owner = origin.caller.owner();
-        let (task_id, context_id) = self.ids_for(owner, &message).await?;
+        let (task_id, context_id) = self.ids_for(&origin, &message).await?;
         // Whatever a caller calls itself, its words must not pass for the agent's in the history.
         (message.role, message.context_id) = (Role::User, Some(context_id.clone()));
 
@@ -99,21 +136,38 @@ impl Engine {
     }
 
     /// The ids of the task that a message begins or continues, and of its context.
-    async fn ids_for(&self, owner: &Id, message: &Message) -> Result<(Id, Id), A2AError> {
-        let Some(task_id) = &message.task_id else {
-            return Ok((Id::random(), message.context_id.clone().unwrap_or_else(Id::random)));
+    async fn ids_for(&self, origin: &Origin, message: &Message) -> Result<(Id, Id), A2AError> {
+        let Some(task) = self.continued_by(origin, message).await? else {
+            let [task_id, context_id] = [&message.task_id, &message.context_id]
+                .map(|id| id.clone().unwrap_or_else(Id::random));
+            return Ok((task_id, context_id));
         };
-        let task = self.task(owner, task_id).await?;
-        if message.context_id.as_ref().is_some_and(|given| *given != task.context_id) {
-            return Err(A2AError::invalid_param(
-                "message.contextId",
-                "is not the context of the task",
-            ));
-        }
         if task.state().is_terminal() {
-            return Err(has_ended(ErrorKind::UnsupportedOperation, task_id, task.state()));
+            return Err(has_ended(ErrorKind::UnsupportedOperation, &task.id, task.state()));
         }
         Ok((task.id.clone(), task.context_id.clone()))
+    }
+
+    /// The task that a message continues, or `None` if it begins one.
+    pub(super) async fn continued_by(
+        &self,
+        origin: &Origin,
+        message: &Message,
+    ) -> Result<Option<Arc<Task>>, A2AError> {
+        let Some(task_id) = &message.task_id else { return Ok(None) };
+        match self.tasks.get(&StorageKey::new(origin.caller.owner(), task_id)).await? {
+            None if origin.names_its_tasks => Ok(None),
+            None => Err(A2AError::task_not_found(task_id)),
+            Some(stored)
+                if message
+                    .context_id
+                    .as_ref()
+                    .is_some_and(|given| *given != stored.task.context_id) =>
+            {
+                Err(A2AError::invalid_param("message.contextId", "is not the context of the task"))
+            }
+            Some(stored) => Ok(Some(stored.task)),
+        }
     }
 
     /// Answers a repeated send from the first one's run.

@@ -58,8 +58,8 @@ pub(super) struct Admitted {
 pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
     let _gate = live.turn_gate.lock().await;
     let wait = admitted.waiter.wait;
-    if wait != Wait::UntilSettled {
-        // The caller is answered while the turn runs, so the turn leaves the caller's task first.
+    if wait != Wait::UntilSettled || admitted.request.origin.names_its_tasks {
+        // The caller's task has more to do meanwhile: to answer, or to serve a whole MQTT connection.
         tokio::task::yield_now().await;
     }
     let (stop, stopped) = oneshot::channel();
@@ -70,7 +70,7 @@ pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
     let events = SessionEventProcessor::new(live.clone(), author);
     let give_an_id = async {
         if wait == Wait::ForTask {
-            Box::pin(submit_when_silent(live)).await;
+            Box::pin(tokio::time::sleep(PATIENCE).then(|()| submit_if_silent(live.clone()))).await;
         }
         std::future::pending().await
     };
@@ -86,15 +86,14 @@ pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
     writer.state.retry_key = None;
 }
 
-async fn submit_when_silent(live: &Arc<LiveTask>) {
-    tokio::time::sleep(PATIENCE).await;
-    let live = live.clone();
+/// Creates the task of a turn that has sent nothing yet, so that its caller can be told of it.
+pub(super) async fn submit_if_silent(live: Arc<LiveTask>) {
     let submit = async move {
         let mut writer = live.writer().await;
         if writer.state.ledger.is_none() && writer.state.waiter.is_some() {
             // On a failure the caller waits on, and the executor's own event tries again.
             writer.create_submitted().await?;
-            writer.answer_if(|_| true).await;
+            writer.answer_if(|wait| wait == Wait::ForTask).await;
         }
         Ok(())
     };
@@ -151,10 +150,12 @@ impl Writer<'_> {
     ) -> Result<Option<Arc<Task>>, A2AError> {
         let engine = &self.live.engine;
         engine.turns.refuse_if_stopping()?;
-        if request.message.task_id.is_some() {
+        if engine.continued_by(&request.origin, &request.message).await?.is_some() {
             // Boxed, so that a first turn does not carry the room for it.
             return Box::pin(self.resume(request)).await.map(Some);
         }
+        // The id may be that of a task which the store has let go.
+        self.state.ledger = None;
         engine.messages.save(&request.context, request.message.clone()).await.map(|()| None)
     }
 

@@ -151,7 +151,9 @@ impl Writer<'_> {
     }
 
     async fn answer_with_message(&mut self, mut message: Message) -> Result<(), A2AError> {
-        message.task_id = None;
+        // A caller that has named a task knows its answer by that id.
+        message.task_id =
+            self.state.turn.as_ref().and_then(|turn| turn.context.message().task_id.clone());
         let (message, context) = (Arc::new(message), self.context()?);
         self.live.engine.messages.save(context, message.clone()).await?;
         let answer = Answer::Message {

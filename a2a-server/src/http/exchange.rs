@@ -96,7 +96,12 @@ impl<'a> Exchange<'a> {
         }
         let needs_url = matches!(request, Request::GetExtendedAgentCard(_));
         let site_url = if needs_url { self.routes.site_url(&self.parts)? } else { String::new() };
-        let origin = Origin { caller, headers: std::mem::take(&mut self.parts.headers), version };
+        let origin = Origin {
+            caller,
+            headers: std::mem::take(&mut self.parts.headers),
+            version,
+            names_its_tasks: false,
+        };
         service
             .call(origin, request, Place { site_url: &site_url, name: agent.name.as_ref() })
             .await

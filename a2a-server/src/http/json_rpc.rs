@@ -93,12 +93,7 @@ impl Framing for Replies {
         }
         match &entry.event {
             SharedEvent::Task(task) if task.state().is_settled() => {
-                let (task_id, context_id, status) =
-                    (task.id.clone(), task.context_id.clone(), task.status.clone());
-                self.unfinished = Some(
-                    TaskStatusUpdateEvent { task_id, context_id, status, ..Default::default() }
-                        .into(),
-                );
+                self.unfinished = Some(Box::new(task.as_ref().into()));
             }
             SharedEvent::StatusUpdate(update) => {
                 let state = update.status.state;

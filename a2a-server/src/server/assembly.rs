@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use a2akit_core::{A2AError, ErrorKind, Id};
 
-use super::A2AServer;
+use super::{A2AServer, Settings};
 use crate::ServerHandle;
 use crate::card::Place;
 use crate::engine::Engine;
@@ -24,29 +24,44 @@ fn wrong(problem: impl Into<String>) -> A2AError {
 }
 
 impl A2AServer {
-    pub(super) async fn listen(mut self, address: SocketAddr) -> Result<ServerHandle, A2AError> {
+    /// With no address, the agents are called only through their brokers.
+    pub(crate) async fn listen(
+        mut self,
+        address: Option<SocketAddr>,
+    ) -> Result<ServerHandle, A2AError> {
         let tls = self
             .settings
             .tls_files
             .take()
             .map(|(chain, key)| http::tls_acceptor(&chain, &key))
             .transpose()?;
-        #[cfg_attr(not(feature = "mqtt"), expect(unused_mut))]
-        let mut agents = self.with_mounted()?;
-        let is_local = address.ip().to_canonical().is_loopback();
-        if !is_local && !admit_strangers(&agents) {
-            return Err(wrong(format!(
-                "anyone who can reach {address} could call this agent: \
-                 listen on 127.0.0.1, set an authenticator, or say allow_anonymous"
-            )));
-        }
+        let agents = self.with_mounted()?;
         #[cfg(feature = "mqtt")]
         let registries = agents
-            .iter_mut()
-            .map(|(_, it)| it.settings.registry.take().transpose())
+            .iter()
+            .map(|(_, it)| it.settings.registry.clone().transpose())
             .collect::<Result<_, _>>()?;
-
-        let site = assemble(agents, is_local, if tls.is_some() { "https" } else { "http" })?;
+        let reach = match address {
+            Some(address) => {
+                let is_local = address.ip().to_canonical().is_loopback();
+                if !is_local && !admit_strangers(&agents) {
+                    return Err(wrong(format!(
+                        "anyone who can reach {address} could call this agent: \
+                         listen on 127.0.0.1, set an authenticator, or say allow_anonymous"
+                    )));
+                }
+                reach(&agents, is_local)?
+            }
+            #[cfg(feature = "mqtt")]
+            None if agents.iter().any(|(_, agent)| agent.settings.broker_for_calls().is_none()) => {
+                return Err(wrong(
+                    "with no HTTP listener an agent needs a registry, and on a remote broker also an \
+                     authenticator or allow_anonymous",
+                ));
+            }
+            None => Reach::Public(String::new()),
+        };
+        let site = assemble(agents, reach, if tls.is_some() { "https" } else { "http" })?;
         let handle = ServerHandle::listen(site, address, tls)?;
         #[cfg(feature = "mqtt")]
         let handle = handle.register(registries).await?;
@@ -66,8 +81,8 @@ impl A2AServer {
                 "a router cannot register; use start or serve, or start a Registration beside it",
             ));
         }
-        let is_local = !admit_strangers(&agents);
-        Ok(http::router(&assemble(agents, is_local, "http")?))
+        let reach = reach(&agents, !admit_strangers(&agents))?;
+        Ok(http::router(&assemble(agents, reach, "http")?))
     }
 
     fn with_mounted(mut self) -> Result<Named, A2AError> {
@@ -110,6 +125,8 @@ impl A2AServer {
 
     pub(super) fn into_service(self) -> Service {
         let Self { executor, card, settings } = self;
+        #[cfg(feature = "mqtt")]
+        let broker = settings.broker_for_calls().cloned();
         let (tasks, messages) = settings.storage.unwrap_or_else(|| {
             let memory = Arc::new(InMemoryStorage::default());
             (memory.clone(), memory)
@@ -130,22 +147,40 @@ impl A2AServer {
             authenticators: settings.authenticators,
             open_task_list: settings.open_task_list,
             speaks_v0_3: !settings.without_v0_3,
+            #[cfg(feature = "mqtt")]
+            broker,
         }
     }
 }
 
-fn admit_strangers(agents: &Named) -> bool {
-    agents.iter().all(|(_, agent)| {
-        agent.settings.allow_anonymous || !agent.settings.authenticators.is_empty()
-    })
+impl Settings {
+    fn admit_strangers(&self) -> bool {
+        self.allow_anonymous || !self.authenticators.is_empty()
+    }
+
+    /// A remote broker exposes an agent as a public port does.
+    #[cfg(feature = "mqtt")]
+    fn broker_for_calls(&self) -> Option<&a2akit_mqtt_registry::RegistrationOptions> {
+        self.registry
+            .as_ref()?
+            .as_ref()
+            .ok()
+            .filter(|it| it.broker().is_loopback() || self.admit_strangers())
+    }
 }
 
-fn assemble(agents: Named, is_local: bool, scheme: &'static str) -> Result<Arc<Site>, A2AError> {
-    let reach = match &agents[0].1.settings.public_url {
-        Some(url) => Reach::public(url)?,
-        None if is_local => Reach::Loopback,
-        None => Reach::AnyHost,
-    };
+fn admit_strangers(agents: &Named) -> bool {
+    agents.iter().all(|(_, agent)| agent.settings.admit_strangers())
+}
+
+fn reach(agents: &Named, is_local: bool) -> Result<Reach, A2AError> {
+    match &agents[0].1.settings.public_url {
+        Some(url) => Reach::public(url),
+        None => Ok(if is_local { Reach::Loopback } else { Reach::AnyHost }),
+    }
+}
+
+fn assemble(agents: Named, reach: Reach, scheme: &'static str) -> Result<Arc<Site>, A2AError> {
     let build = |(name, agent): (Option<Id>, A2AServer)| {
         let mut service = agent.into_service();
         if service.extended_card.is_some() && service.authenticators.is_empty() {
@@ -162,4 +197,30 @@ fn assemble(agents: Named, is_local: bool, scheme: &'static str) -> Result<Arc<S
     };
     let agents = agents.into_iter().map(build).collect::<Result<_, _>>()?;
     Ok(Arc::new(Site { agents, reach, scheme }))
+}
+
+#[cfg(all(test, feature = "mqtt"))]
+mod tests {
+    use super::*;
+    use crate::{BearerTokens, executor_fn};
+
+    /// Only the settings are looked at. Nothing is connected to.
+    #[test]
+    fn a_remote_broker_brings_calls_only_to_an_agent_that_admits_strangers() {
+        let on = |broker| {
+            A2AServer::new(executor_fn(|_, _| async { Ok(()) }), Default::default())
+                .registry(broker, "o/u/a")
+        };
+        let remote = || on("mqtts://broker.example");
+        let servers = [
+            on("mqtt://localhost"),
+            remote(),
+            remote().allow_anonymous(),
+            remote().authenticator(BearerTokens::new([("a", "b")])),
+        ];
+        assert_eq!(
+            servers.map(|server| server.into_service().broker.is_some()),
+            [true, false, true, true]
+        );
+    }
 }

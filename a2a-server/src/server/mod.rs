@@ -136,7 +136,7 @@ impl A2AServer {
 
     /// Starts serving, and returns once the agent accepts connections and has registered.
     pub async fn start(self, address: impl ToSocketAddrs) -> Result<ServerHandle, A2AError> {
-        self.listen(crate::http::resolve(address).await?).await
+        self.listen(Some(crate::http::resolve(address).await?)).await
     }
 
     /// The agent's routes, to mount in an existing application.

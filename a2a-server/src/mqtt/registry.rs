@@ -1,12 +1,18 @@
-//! Publishing the server's card on an MQTT broker.
+//! Publishing the server's cards, and connecting its agents to their brokers.
+
+use std::sync::Arc;
 
 use a2akit_core::A2AError;
 use a2akit_mqtt_registry::{BrokerOptions, Registration, RegistrationOptions};
 
+use super::binding::Binding;
 use crate::{A2AServer, ServerHandle};
 
 impl A2AServer {
     /// Publishes the card on a broker while the server runs, at the address `ORG/UNIT/AGENT`.
+    ///
+    /// The agent also takes calls through the broker. With no authenticator, it does that on a
+    /// remote broker only if it [allows anonymous callers](Self::allow_anonymous).
     ///
     /// A broker that is down does not stop the agent, which registers when the broker is back.
     pub fn registry(mut self, broker: impl Into<BrokerOptions>, address: impl AsRef<str>) -> Self {
@@ -19,6 +25,17 @@ impl A2AServer {
     pub fn registry_options(mut self, options: RegistrationOptions) -> Self {
         self.settings.registry = Some(Ok(options));
         self
+    }
+
+    /// Like [`serve`](Self::serve), with no HTTP listener: the agent is called only through the broker
+    /// of its [`registry`](Self::registry).
+    pub async fn serve_without_http(self) -> anyhow::Result<()> {
+        crate::signals::serve_until_signalled(self.start_without_http()).await
+    }
+
+    /// Like [`start`](Self::start), with no HTTP listener.
+    pub async fn start_without_http(self) -> Result<ServerHandle, A2AError> {
+        self.listen(None).await
     }
 }
 
@@ -40,7 +57,18 @@ impl ServerHandle {
     ) -> Result<Self, A2AError> {
         let agents = self.site.agents.iter().zip(options);
         let starting = agents.filter_map(|(agent, options)| {
-            Some(Registration::start(options?, self.card_by_own_ip(agent.clone())))
+            let binding = Arc::new(Binding { agent: agent.clone(), site_url: Default::default() });
+            let options = if agent.service.broker.is_some() {
+                options?.serve(binding.clone())
+            } else {
+                options?
+            };
+            let (site, address) = (self.site.clone(), self.address);
+            Some(Registration::start(options, move |own_ip| {
+                let site_url = site.url(address, own_ip);
+                binding.site_url.lock().clone_from(&site_url);
+                binding.agent.card(&site_url)
+            }))
         });
         let mut refusal = None;
         for started in futures::future::join_all(starting).await {

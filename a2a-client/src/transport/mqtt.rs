@@ -1,0 +1,171 @@
+//! JSON-RPC 1.0 over MQTT, through the broker on which the agent was found.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use a2akit_core::jsonrpc::{self, Received};
+use a2akit_core::protocol::{IDEMPOTENCY_HEADER, Version};
+use a2akit_core::{
+    A2AError, ErrorKind, Event, Id, Operation, Reducer, Request, Response, Task, json,
+};
+use a2akit_mqtt_registry::calls::{
+    AUTHORIZATION, Outgoing, POOL_EXTENSION, POOL_PARAMETER, Replies,
+};
+use futures::StreamExt;
+use reqwest::header::{self, HeaderMap};
+use url::Url;
+
+use super::{Call, Events, Network, invalid_response, unreadable};
+use crate::registry::Listing;
+
+/// What stands for the interface's URL. The broker is always the directory's, whatever a card says.
+pub(super) fn endpoint(listing: &Listing, network: &Network) -> Result<Url, A2AError> {
+    let wrong = |problem: &str| {
+        A2AError::new(ErrorKind::InvalidConfig, format!("{} {problem}", listing.address))
+    };
+    let url =
+        Url::parse(&format!("mqtt:{}", listing.address)).map_err(|_| wrong("is no address"))?;
+    if network.provider(&url, Some(listing.address.as_str())).is_none() {
+        Ok(url)
+    } else if !network.settings.trusts_broker {
+        Err(wrong(
+            "is called through the broker, which would see the credentials: say trust_broker to allow that",
+        ))
+    } else if !listing.directory.requester().is_private() {
+        Err(wrong(
+            "is called through the broker, and credentials go there only over TLS: use mqtts://",
+        ))
+    } else {
+        Ok(url)
+    }
+}
+
+pub(super) async fn unary(call: &Call, headers: HeaderMap) -> Result<Response, A2AError> {
+    let mut replies = publish(call, headers).await?;
+    let (network, operation) = (&call.peer.network, call.request.operation());
+    if operation == Operation::SendMessage {
+        return answer(call, replies).await;
+    }
+    let payload = replies.next().await?.unwrap_or_default();
+    match read(&payload, network, |text| jsonrpc::read_response(text, operation, Version::V1_0))? {
+        // Some responders answer a cancel with a status update.
+        Response::Task(task) if task.id.is_empty() => {
+            let mut task = None;
+            fold(&mut task, &mut Reducer::default(), read_event(&payload, network)?);
+            task.map(|task| Response::Task(task.into()))
+                .ok_or_else(|| invalid_response("holds no task"))
+        }
+        response => Ok(response),
+    }
+}
+
+/// The answer to a send. Some responders give a stream of updates for it, and never a task.
+async fn answer(call: &Call, mut replies: Replies) -> Result<Response, A2AError> {
+    let blocks = call.request.as_send().is_some_and(|send| !send.configuration.return_immediately);
+    let (mut task, mut reducer) = (None, Reducer::default());
+    while let Some(payload) = replies.next().await? {
+        match read_event(&payload, &call.peer.network)? {
+            Event::Message(message) if task.is_none() => {
+                return Ok(Response::SentMessage(message.into()));
+            }
+            Event::Task(task) => return Ok(Response::SentTask(task.into())),
+            update => fold(&mut task, &mut reducer, update),
+        }
+        if let Some(task) = task.take_if(|task| task.state().is_settled() || !blocks) {
+            return Ok(Response::SentTask(task.into()));
+        }
+    }
+    Err(invalid_response("ended before its task did"))
+}
+
+fn fold(task: &mut Option<Task>, reducer: &mut Reducer, update: Event) {
+    if let Some(task) = crate::stream::task_of(task, &update) {
+        reducer.apply(task, update);
+    }
+}
+
+pub(super) async fn stream(call: &Call, headers: HeaderMap) -> Result<Events, A2AError> {
+    let network = call.peer.network.clone();
+    let events = futures::stream::try_unfold(
+        (Some(publish(call, headers).await?), network),
+        |(replies, network)| async {
+            let Some(mut replies) = replies else { return Ok(None) };
+            let Some(payload) = replies.next().await? else { return Ok(None) };
+            let event = read_event(&payload, &network)?;
+            let is_final =
+                matches!(&event, Event::StatusUpdate(update) if update.status.state.is_settled());
+            Ok(Some((event, ((!is_final).then_some(replies), network))))
+        },
+    );
+    Ok(events.boxed())
+}
+
+async fn publish(call: &Call, headers: HeaderMap) -> Result<Replies, A2AError> {
+    let listing =
+        call.peer.listing.as_ref().ok_or_else(|| invalid_response("has no broker to come by"))?;
+    let begins_task = call.request.as_send().is_some() && call.request.task_id().is_none();
+    let named = begins_task.then(|| with_new_ids(&call.request, &call.series.new_ids));
+    let request = named.as_ref().unwrap_or(&call.request);
+    let mut payload = Vec::with_capacity(512);
+    jsonrpc::write_call(&mut payload, 1, request, Version::V1_0)?;
+
+    let pool = call
+        .peer
+        .card
+        .capabilities
+        .extensions
+        .iter()
+        .find(|it| begins_task && it.uri == POOL_EXTENSION);
+    let properties = headers.iter().filter(|(name, _)| *name != IDEMPOTENCY_HEADER).filter_map(
+        |(name, value)| {
+            let name = if name == header::AUTHORIZATION { AUTHORIZATION } else { name.as_str() };
+            Some((
+                name.to_owned(),
+                value.to_str().ok().filter(|value| value.len() <= u16::MAX.into())?.to_owned(),
+            ))
+        },
+    );
+    let outgoing = Outgoing {
+        to: listing.address.clone(),
+        pool: pool.and_then(|extension| {
+            extension.params.get(POOL_PARAMETER)?.as_str().map(str::to_owned)
+        }),
+        ids: request.task_id().into_iter().chain(request.context_id()).cloned().collect(),
+        payload: payload.into(),
+        properties: properties.collect(),
+        timeouts: call.peer.network.settings.mqtt_timeouts,
+    };
+    let replies = listing.directory.call(outgoing).await?;
+    call.series.is_repeat.fetch_or(replies.was_repeated(), Relaxed);
+    Ok(replies)
+}
+
+/// Over MQTT the requester names the task, and each attempt must give it the same name.
+fn with_new_ids(request: &Request, new_ids: &std::sync::OnceLock<[Id; 2]>) -> Request {
+    let mut request = request.clone();
+    if let Request::SendMessage(send) | Request::SendStreamingMessage(send) = &mut request {
+        let [task_id, context_id] = new_ids.get_or_init(|| [Id::random(), Id::random()]).clone();
+        send.message.task_id = Some(task_id);
+        send.message.context_id.get_or_insert(context_id);
+    }
+    request
+}
+
+fn read_event(payload: &[u8], network: &Network) -> Result<Event, A2AError> {
+    read(payload, network, |text| jsonrpc::read_event(text, Version::V1_0))
+}
+
+fn read<T>(
+    payload: &[u8],
+    network: &Network,
+    read: impl FnOnce(&str) -> Received<T>,
+) -> Result<T, A2AError> {
+    let limit = network.settings.reply_bytes;
+    if payload.len() > limit {
+        return Err(A2AError::new(
+            ErrorKind::LimitExceeded,
+            format!("the reply is over the limit of {limit} bytes"),
+        ));
+    }
+    read(json::checked_text(payload, network.settings.json_bounds()).map_err(unreadable)?)
+        .map_err(unreadable)?
+}

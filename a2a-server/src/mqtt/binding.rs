@@ -1,0 +1,231 @@
+//! JSON-RPC 1.0 over MQTT. It only frames requests and replies.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use a2akit_core::jsonrpc::{self, Call, MqttError, NO_ID};
+use a2akit_core::protocol::{VERSION_HEADER, Version};
+use a2akit_core::{A2AError, ErrorKind, Request, json};
+use a2akit_mqtt_registry::calls::{AUTHORIZATION, IncomingRequest, Replier, Responder};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::{HeaderMap, HeaderName, HeaderValue};
+use parking_lot::Mutex;
+use tokio::time::{Instant, timeout};
+
+use crate::card::Place;
+use crate::context::Origin;
+use crate::engine::{Entry, Feed, SharedEvent};
+use crate::limits::too_large;
+use crate::service::{Reply, needs_version};
+use crate::site::Agent;
+
+/// A broker does not say when a requester has gone, and the profile's requesters give up on a quiet
+/// stream after 30 s.
+const ABANDONED_AFTER: Duration = Duration::from_secs(300);
+const MAX_PROPERTIES: usize = 100;
+
+pub(super) struct Binding {
+    pub(super) agent: Arc<Agent>,
+    /// The server's base URL, as the card on the broker last gave it.
+    pub(super) site_url: Mutex<String>,
+}
+
+enum Refusal {
+    OfProfile(MqttError, String),
+    OfProtocol(A2AError),
+}
+
+impl From<A2AError> for Refusal {
+    fn from(error: A2AError) -> Self {
+        match error.kind() {
+            ErrorKind::Unavailable => {
+                Self::OfProfile(MqttError::ResponderUnavailable, error.message().to_owned())
+            }
+            _ => Self::OfProtocol(error),
+        }
+    }
+}
+
+fn against_profile(problem: &str) -> Refusal {
+    Refusal::OfProfile(MqttError::TransportProtocol, problem.to_owned())
+}
+
+impl Responder for Binding {
+    fn respond(
+        self: Arc<Self>,
+        incoming: IncomingRequest,
+        others: usize,
+    ) -> BoxFuture<'static, ()> {
+        async move {
+            let mut id = NO_ID.to_owned();
+            let reply = self.call(&incoming, others, &mut id).await;
+            let mut replies = Replies { replier: incoming.replier, id };
+            drop((incoming.payload, incoming.properties));
+            let Err(refusal) = async { replies.send_all(reply?).await }.await else { return };
+            let mut payload = Vec::new();
+            match refusal {
+                Refusal::OfProfile(error, message) => {
+                    error.write(&mut payload, &replies.id, &message)
+                }
+                // These are the broker's word that the requester cannot be reached.
+                Refusal::OfProtocol(it)
+                    if matches!(it.kind(), ErrorKind::Unreachable | ErrorKind::ConnectionLost) =>
+                {
+                    return;
+                }
+                Refusal::OfProtocol(error) => {
+                    jsonrpc::write_error(&mut payload, &replies.id, &error)
+                }
+            }
+            _ = replies.replier.finish(payload.into()).await;
+        }
+        .boxed()
+    }
+}
+
+impl Binding {
+    async fn call(
+        &self,
+        incoming: &IncomingRequest,
+        others: usize,
+        id: &mut String,
+    ) -> Result<Reply, Refusal> {
+        let (service, headers) = (&self.agent.service, headers(&incoming.properties));
+        let limits = &service.engine.limits;
+        let caller = service.authenticate(&headers).await?;
+        if incoming.payload.len() > limits.request_bytes {
+            return Err(too_large("the request", "request_bytes", limits.request_bytes).into());
+        }
+        if headers.contains_key("a2a-security-profile") {
+            return Err(against_profile("this agent has no security profile"));
+        }
+        let call = Call::read(json::checked_text(&incoming.payload, limits.json_bounds())?)?;
+        call.id().clone_into(id);
+        if !incoming.is_correlated {
+            return Err(against_profile("the request needs Correlation Data of 1 to 1024 bytes"));
+        }
+        if incoming.expires.is_some_and(|expires| Instant::now() >= expires) {
+            return Err(Refusal::OfProfile(
+                MqttError::RequestExpired,
+                "the request has expired".to_owned(),
+            ));
+        }
+        // Twice the turns, so that the tasks of a busy agent can still be read and cancelled.
+        if others >= limits.running_turns.saturating_mul(2) {
+            return Err(A2AError::new(
+                ErrorKind::Unavailable,
+                "the agent has too many calls open (running_turns)",
+            )
+            .into());
+        }
+        if headers.get(VERSION_HEADER).is_some_and(|named| {
+            named.to_str().ok().and_then(Version::parse) != Some(Version::V1_0)
+        }) {
+            return Err(needs_version("MQTT is served only in A2A 1.0").into());
+        }
+        let request = call.request(Version::V1_0)?;
+        check_ids(&request, &headers)?;
+
+        let site_url = if matches!(request, Request::GetExtendedAgentCard(_)) {
+            self.site_url.lock().clone()
+        } else {
+            String::new()
+        };
+        let origin = Origin { caller, headers, version: Version::V1_0, names_its_tasks: true };
+        Ok(service
+            .call(origin, request, Place { site_url: &site_url, name: self.agent.name.as_ref() })
+            .await?)
+    }
+}
+
+/// User properties stand for headers, so that one authenticator serves every binding.
+fn headers(properties: &[(String, String)]) -> HeaderMap {
+    let header = |(name, value): &(String, String)| {
+        let name = if name == AUTHORIZATION {
+            http::header::AUTHORIZATION
+        } else {
+            HeaderName::try_from(name).ok()?
+        };
+        let mut value = HeaderValue::try_from(value).ok()?;
+        value.set_sensitive(true);
+        Some((name, value))
+    };
+    properties.iter().take(MAX_PROPERTIES).filter_map(header).collect()
+}
+
+fn check_ids(request: &Request, headers: &HeaderMap) -> Result<(), Refusal> {
+    if request.as_send().is_some() && !request.task_id().is_some_and(|id| id.is_uuid()) {
+        return Err(against_profile(
+            "over MQTT, message.taskId must be a UUID that the requester has made",
+        ));
+    }
+    match headers.get("a2a-context-id").zip(request.context_id()) {
+        Some((property, id)) if property != id.as_str() => {
+            Err(against_profile("a2a-context-id is not the message's contextId"))
+        }
+        _ => Ok(()),
+    }
+}
+
+struct Replies {
+    replier: Replier,
+    id: String,
+}
+
+impl Replies {
+    async fn send_all(&mut self, reply: Reply) -> Result<(), Refusal> {
+        match reply {
+            Reply::Stream(feed) => self.stream(feed).await,
+            Reply::Whole(response) => {
+                let mut payload = Vec::with_capacity(1024);
+                jsonrpc::write_response(&mut payload, &self.id, &response, Version::V1_0);
+                Ok(self.replier.finish(payload.into()).await?)
+            }
+        }
+    }
+
+    /// By the profile, a task's stream ends with a status update that leaves it ended or waiting.
+    async fn stream(&mut self, mut feed: Feed) -> Result<(), Refusal> {
+        let mut batch = Vec::new();
+        loop {
+            let next = std::future::poll_fn(|context| feed.poll_batch(context, &mut batch));
+            let quiet = |_| {
+                A2AError::new(
+                    ErrorKind::Unavailable,
+                    "the stream has been quiet for long; subscribe again",
+                )
+            };
+            let Some(read) = timeout(ABANDONED_AFTER, next).await.map_err(quiet)? else {
+                return Ok(());
+            };
+            read?;
+            for entry in batch.drain(..) {
+                feed.note_progress();
+                let last = match &entry.event {
+                    SharedEvent::Message(_) => entry,
+                    SharedEvent::StatusUpdate(update) if update.status.state.is_settled() => entry,
+                    event => {
+                        self.replier.send(self.payload(&entry)).await?;
+                        match event {
+                            SharedEvent::Task(task) if feed.has_ended() => {
+                                Entry::new(SharedEvent::StatusUpdate(task.as_ref().into()))
+                            }
+                            _ => continue,
+                        }
+                    }
+                };
+                drop(feed);
+                return Ok(self.replier.finish(self.payload(&last)).await?);
+            }
+        }
+    }
+
+    fn payload(&self, entry: &Arc<Entry>) -> bytes::Bytes {
+        let mut payload = Vec::with_capacity(384);
+        jsonrpc::write_result(&mut payload, &self.id, |buffer| {
+            entry.write_json(buffer, Version::V1_0)
+        });
+        payload.into()
+    }
+}
