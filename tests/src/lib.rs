@@ -1,10 +1,12 @@
 //! What the end-to-end tests share: the scripted agent, raw HTTP, and peers that misbehave.
 
+mod brokers;
 mod fake;
 mod issuer;
 mod process;
 mod proxy;
 mod raw;
+mod raw_mqtt;
 #[path = "../../examples/scripted.rs"]
 pub mod scripted;
 mod ways;
@@ -12,11 +14,13 @@ mod ways;
 use a2akit::prelude::*;
 use a2akit::{EventStream, ServerHandle};
 
+pub use brokers::{BrokerKind, TestBroker};
 pub use fake::{FakeAgent, Received, sse};
 pub use issuer::{AUDIENCE, Issuer, IssuerKey, caller_agent};
 pub use process::AgentProcess;
 pub use proxy::{Cut, Proxy};
 pub use raw::{Raw, envelope, user_message};
+pub use raw_mqtt::RawMqtt;
 pub use ways::Way;
 
 /// Starts a server on a free loopback port.

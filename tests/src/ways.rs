@@ -1,8 +1,13 @@
 use a2akit::prelude::*;
-use a2akit::protocol::Version;
+use a2akit::protocol::{MQTT, Version};
 use a2akit::{ClientBuilder, ServerHandle};
 
-use crate::{scripted, start};
+use crate::{TestBroker, scripted, start};
+
+tokio::task_local! {
+    /// The URL of the broker that the scenario runs over.
+    static BROKER: String;
+}
 
 /// A binding and a version.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,10 +19,51 @@ impl Way {
         A2AClient::builder().binding(self.0).version(self.1)
     }
 
+    /// Adds a registration to a server's settings, if this way needs one.
+    pub fn prepare(self, server: A2AServer) -> A2AServer {
+        if !self.is_mqtt() {
+            return server;
+        }
+        server.registry(BROKER.get(), format!("org/unit/agent-{}", fastrand::u64(..)))
+    }
+
+    /// A client with these settings for a server that [`prepare`](Self::prepare) has seen.
+    pub async fn connect(self, builder: ClientBuilder, server: &ServerHandle) -> A2AClient {
+        let Some(registration) = server.registration() else {
+            return builder.connect(server.url()).await.unwrap();
+        };
+        let directory = Directory::connect(BROKER.get()).await.unwrap();
+        builder
+            .trust_broker()
+            .discover(&directory, Query::agent(registration.address().agent()))
+            .await
+            .unwrap()
+    }
+
+    /// The scope of credentials for a server.
+    pub fn scope(self, server: &ServerHandle) -> String {
+        server
+            .registration()
+            .map_or_else(|| server.url(), |registration| registration.address().to_string())
+    }
+
+    /// Runs a scenario over MQTT.
+    pub async fn over<F: Future>(
+        broker: TestBroker,
+        scenario: impl FnOnce(Self) -> F,
+    ) -> F::Output {
+        BROKER.scope(broker.url(), scenario(Self(MQTT, Version::V1_0))).await
+    }
+
+    /// Whether this is MQTT.
+    pub fn is_mqtt(self) -> bool {
+        self.0 == MQTT
+    }
+
     /// Starts a server, with a client for it.
     pub async fn serve(self, server: A2AServer) -> (ServerHandle, A2AClient) {
-        let server = start(server).await;
-        let client = self.builder().connect(server.url()).await.expect("the client connects");
+        let server = start(self.prepare(server)).await;
+        let client = self.connect(self.builder(), &server).await;
         let interface = client.interface();
         assert_eq!((&*interface.protocol_binding, interface.version()), (self.0, Some(self.1)));
         (server, client)
@@ -39,9 +85,27 @@ impl Way {
 macro_rules! in_every_way {
     ($($scenario:ident),* $(,)?) => {$(
         mod $scenario {
-            $crate::in_every_way!(@ $scenario: json_rpc JSON_RPC V1_0, json_rpc_0_3 JSON_RPC V0_3, rest REST V1_0, grpc GRPC V1_0);
+            $crate::in_every_http_way!(@ $scenario);
+
+            async fn mqtt(broker: $crate::TestBroker) {
+                $crate::Way::over(broker, super::$scenario).await;
+            }
+            $crate::on_every_broker!(mqtt);
         }
     )*};
+}
+
+/// The same, for scenarios that are about HTTP itself.
+#[macro_export]
+macro_rules! in_every_http_way {
+    ($($scenario:ident),* $(,)?) => {$(
+        mod $scenario {
+            $crate::in_every_http_way!(@ $scenario);
+        }
+    )*};
+    (@ $scenario:ident) => {
+        $crate::in_every_http_way!(@ $scenario: json_rpc JSON_RPC V1_0, json_rpc_0_3 JSON_RPC V0_3, rest REST V1_0, grpc GRPC V1_0);
+    };
     (@ $scenario:ident: $($name:ident $binding:ident $version:ident),*) => {$(
         #[tokio::test(flavor = "multi_thread")]
         async fn $name() {

@@ -197,8 +197,8 @@ async fn refusals_arrive_as_their_kinds(way: Way) {
 }
 
 async fn a_reply_past_the_clients_limit_names_the_limit(way: Way) {
-    let server = start(scripted::server()).await;
-    let client = way.builder().reply_bytes(2000).connect(server.url()).await.unwrap();
+    let (server, _) = way.scripted().await;
+    let client = way.connect(way.builder().reply_bytes(2000), &server).await;
     let long = format!("echo {}", "x".repeat(2000));
     for error in [client.ask(&long).await.unwrap_err(), client.stream(&long).await.unwrap_err()] {
         assert!(error.message().contains("limit of 2000 bytes"), "{error}");

@@ -32,18 +32,14 @@ async fn the_extended_card_is_for_authenticated_callers_and_is_signed_too(way: W
         AgentCard::new("Scripted", "", "1").skill(AgentSkill::new("secret", "Secret", ""));
     let server =
         scripted::server().authenticator(BearerTokens::new([("one", "1")])).extended_card(extended);
-    let (server, _proxy) = behind_a_proxy(server.sign_card(signer)).await;
+    let (server, _proxy) = behind_a_proxy(way.prepare(server.sign_card(signer))).await;
 
-    let stranger = way.builder().verify_cards(keys.clone()).connect(server.url()).await.unwrap();
+    let stranger = way.connect(way.builder().verify_cards(keys.clone()), &server).await;
     assert_eq!(stranger.card().capabilities.extended_agent_card, Some(true));
     assert_eq!(stranger.extended_card().await.unwrap_err().kind(), ErrorKind::Unauthenticated);
     let known = way
-        .builder()
-        .verify_cards(keys)
-        .bearer_token(server.url(), "1")
-        .connect(server.url())
-        .await
-        .unwrap();
+        .connect(way.builder().verify_cards(keys).bearer_token(way.scope(&server), "1"), &server)
+        .await;
     let card = known.extended_card().await.unwrap();
     assert_eq!(
         (&*card.skills[0].id, &card.supported_interfaces),

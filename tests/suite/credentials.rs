@@ -32,7 +32,7 @@ async fn every_operation_is_guarded_and_callers_are_kept_apart(way: Way) {
     let (server, stranger) =
         way.serve(guarded(scripted::server().allow_webhook_host("127.0.0.1"))).await;
     let with = async |token| {
-        way.builder().bearer_token(server.url(), token).connect(server.url()).await.unwrap()
+        way.connect(way.builder().bearer_token(way.scope(&server), token), &server).await
     };
     let (one, two) = (with("1").await, with("2").await);
     let task = one.ask("ask").await.unwrap().task().unwrap().clone();
@@ -45,9 +45,7 @@ async fn every_operation_is_guarded_and_callers_are_kept_apart(way: Way) {
         (with("3").await, ErrorKind::Unauthenticated),
         (two, ErrorKind::TaskNotFound),
     ] {
-        let errors = [
-            client.send_message(answer.clone()).await.err(),
-            client.stream(answer.clone()).await.err(),
+        let mut errors = vec![
             client.get_task(&task.id).await.err(),
             client.cancel_task(&task.id).await.err(),
             client.subscribe(&task.id).await.err(),
@@ -56,7 +54,23 @@ async fn every_operation_is_guarded_and_callers_are_kept_apart(way: Way) {
             client.list_push_configs(&task.id).await.err(),
             client.delete_push_config(&task.id, &config.id).await.err(),
         ];
-        assert_eq!(errors.map(|error| error.map(|error| error.kind())), [Some(kind); 9]);
+        if way.is_mqtt() && kind == ErrorKind::TaskNotFound {
+            // There an unknown id begins a task, which is this caller's own.
+            assert_eq!(
+                client.send_message(answer.clone()).await.unwrap().task().unwrap().history[0]
+                    .text(),
+                "x"
+            );
+        } else {
+            errors.extend([
+                client.send_message(answer.clone()).await.err(),
+                client.stream(answer.clone()).await.err(),
+            ]);
+        }
+        assert!(
+            errors.iter().all(|error| error.as_ref().map(A2AError::kind) == Some(kind)),
+            "{errors:?}"
+        );
     }
     assert_eq!(
         (
@@ -84,9 +98,9 @@ impl CredentialProvider for Counting {
 }
 
 async fn a_provider_is_asked_for_each_call_and_refreshed_once(way: Way) {
-    let (server, token) = (start(who_am_i()).await, Counting::default());
+    let (server, token) = (start(way.prepare(who_am_i())).await, Counting::default());
     let client =
-        way.builder().credentials(server.url(), token.clone()).connect(server.url()).await.unwrap();
+        way.connect(way.builder().credentials(way.scope(&server), token.clone()), &server).await;
     assert_eq!(client.ask("who?").await.unwrap().text(), "one");
     token.0.store(2, SeqCst);
     assert_eq!(client.stream("who?").await.unwrap().next().await.unwrap().unwrap().text(), "two");

@@ -28,7 +28,7 @@ async fn a_required_extension_must_be_asked_for(way: Way) {
         [(builder.clone(), "false"), (builder.extension("urn:maps"), "true")]
     {
         assert_eq!(
-            builder.connect(server.url()).await.unwrap().ask("hello").await.unwrap().text(),
+            way.connect(builder, &server).await.ask("hello").await.unwrap().text(),
             uses_maps
         );
     }

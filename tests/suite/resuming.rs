@@ -6,7 +6,7 @@ use a2akit::ServerHandle;
 use a2akit::prelude::*;
 use a2akit_tests::*;
 
-in_every_way!(
+in_every_http_way!(
     a_stream_cut_at_random_bytes_gives_each_chunk_once_in_order,
     a_send_whose_reply_is_lost_runs_once,
     a_cancel_whose_reply_is_lost_succeeds,

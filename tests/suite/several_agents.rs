@@ -7,7 +7,7 @@ use a2akit::storage::InMemoryStorage;
 use a2akit::{BearerTokens, Broker};
 use a2akit_tests::*;
 
-in_every_way!(
+in_every_http_way!(
     each_agent_has_its_own_card_and_tasks,
     a_mounted_agent_is_guarded_like_the_main_one_unless_it_says_otherwise
 );

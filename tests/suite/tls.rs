@@ -6,7 +6,7 @@ use a2akit::prelude::*;
 use a2akit_tests::*;
 use tempfile::TempDir;
 
-in_every_way!(calls_go_over_tls_to_a_server_that_the_client_trusts);
+in_every_http_way!(calls_go_over_tls_to_a_server_that_the_client_trusts);
 
 /// A certificate for loopback and its key, saved as Notepad would.
 fn certificate(folder: &TempDir, name: &str) -> [PathBuf; 2] {
