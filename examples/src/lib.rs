@@ -1,5 +1,6 @@
 //! The example agents, apart from the programs that serve them, so that each can be used again.
 
 pub mod greeting;
+pub mod iot_ops;
 pub mod transcript;
 pub mod weather;

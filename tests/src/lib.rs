@@ -3,6 +3,7 @@
 mod brokers;
 mod fake;
 mod issuer;
+mod mqtt_peer;
 mod process;
 mod proxy;
 mod raw;
@@ -17,6 +18,7 @@ use a2akit::{EventStream, ServerHandle};
 pub use brokers::{BrokerKind, TestBroker};
 pub use fake::{FakeAgent, Received, sse};
 pub use issuer::{AUDIENCE, Issuer, IssuerKey, caller_agent};
+pub use mqtt_peer::MqttPeer;
 pub use process::AgentProcess;
 pub use proxy::{Cut, Proxy};
 pub use raw::{Raw, envelope, user_message};

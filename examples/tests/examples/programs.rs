@@ -111,3 +111,44 @@ async fn the_client_fails_when_nothing_answers() {
         assert_in_order(&output.unwrap_err(), &["error: ", url.trim_start_matches("http://")]);
     }
 }
+
+#[tokio::test]
+async fn the_iot_agent_reports_anomalies_through_the_broker() {
+    use rumqttc::v5::{AsyncClient, MqttOptions, mqttbytes::QoS};
+
+    let broker = Broker::start(FREE_PORT).await.unwrap();
+    let _agent = example("iot_ops", &["--broker", &broker.url()]).spawn().unwrap();
+    let directory = Directory::connect(broker.url()).await.unwrap();
+    timeout(PATIENCE, directory.wait_for(&Query::skill("device-diagnostics"))).await.unwrap();
+    let ask = async |question| {
+        run("client", &["--broker", &broker.url(), "--skill", "device-diagnostics", question], "")
+            .await
+    };
+    assert!(ask("Is anything wrong?").await.unwrap_err().contains("No telemetry has arrived yet."));
+
+    let options = MqttOptions::new("sensors", "127.0.0.1", broker.local_addr().port());
+    let (sensors, mut connection) = AsyncClient::new(options, 64);
+    tokio::spawn(async move { while connection.poll().await.is_ok() {} });
+    for (device, peak) in [("press-1", 61), ("press-10", 95)] {
+        let readings = [60, 61, 59, 60, peak, 62, 60, 58, 61, 60]
+            .map(|value| format!(r#"{{"temperature": {value}, "mode": "run"}}"#));
+        for payload in readings.into_iter().chain(["not JSON".to_owned()]) {
+            let topic = format!("$a2a/v1/event/com.example/factory-a/{device}");
+            sensors.publish(topic, QoS::AtLeastOnce, false, payload).await.unwrap();
+        }
+    }
+    let all_arrived = async {
+        loop {
+            match ask("Is anything wrong?").await {
+                Ok(report) if report.contains("last 20 readings") => return report,
+                _ => continue,
+            }
+        }
+    };
+    let report = timeout(PATIENCE, all_arrived).await.unwrap();
+    assert_in_order(
+        &report,
+        &["readings: 1", "press-10: temperature reached 95, and is usually 60"],
+    );
+    assert!(ask("press-1の調子は?").await.unwrap().contains("last 10 readings: 0"));
+}
