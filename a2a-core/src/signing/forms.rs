@@ -3,8 +3,8 @@
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::jws;
 use super::schema::{OtherKeys, apply_presence};
+use super::{jws, old_fields};
 use crate::{A2AError, AgentCard, ErrorKind};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -15,6 +15,8 @@ pub(super) enum Form {
     Known,
     /// The fields of 1.0 with nothing empty, required or not, as in the Python and JS SDKs.
     Pruned,
+    /// The fields of 0.3 with nothing empty or implied, in ASCII.
+    Old,
     /// The document as it stands, default values and all.
     Verbatim,
 }
@@ -33,10 +35,18 @@ impl Payload {
             Form::Whole => apply_presence(card, OtherKeys::Kept),
             Form::Known => apply_presence(card, OtherKeys::Dropped),
             Form::Pruned => pruned(apply_presence(card, OtherKeys::Dropped)).unwrap_or_default(),
+            Form::Old => pruned(old_fields::without_new_fields(card.clone())).unwrap_or_default(),
             Form::Verbatim => card.clone(),
         };
         content.as_object_mut().map(|fields| fields.remove("signatures"));
-        let canonical = serde_json_canonicalizer::to_vec(&content).map_err(|cause| {
+        let canonical = match form {
+            Form::Old => {
+                let signed = pruned(old_fields::without_defaults(content.clone()));
+                serde_json_canonicalizer::to_string(&signed).map(|json| old_fields::escaped(&json))
+            }
+            _ => serde_json_canonicalizer::to_string(&content),
+        };
+        let canonical = canonical.map_err(|cause| {
             A2AError::new(ErrorKind::InvalidCard, "the agent card has no canonical form")
                 .with_source(cause)
         })?;
@@ -50,7 +60,7 @@ impl Payload {
     pub(super) fn covers(&self, card: &AgentCard) -> bool {
         let meaning = |card: AgentCard| {
             let json = json!(AgentCard { signatures: Vec::new(), ..card });
-            if self.form == Form::Pruned { pruned(json) } else { Some(json) }
+            if matches!(self.form, Form::Pruned | Form::Old) { pruned(json) } else { Some(json) }
         };
         AgentCard::deserialize(&self.content)
             .is_ok_and(|signed| meaning(signed) == meaning(card.clone()))

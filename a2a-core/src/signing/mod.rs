@@ -4,6 +4,7 @@ mod forms;
 mod jws;
 mod key_files;
 mod key_set;
+mod old_fields;
 mod schema;
 mod signer;
 mod verifier;

@@ -61,13 +61,15 @@ impl CardSigner {
     ///
     /// One signature covers the whole document, as §8.4.1 says. Other verifiers leave out unknown
     /// keys, or empty values too, so a card that has those gets a signature for each such reading.
+    /// One that 0.3 clients can read gets one for them.
     pub fn sign(&self, card: &mut Value) -> Result<(), A2AError> {
         let unfit = || {
             let problem = "a card to sign must be a JSON object, and its signatures a list";
             A2AError::new(ErrorKind::InvalidCard, problem)
         };
         let mut payloads = Vec::new();
-        for form in [Form::Whole, Form::Known, Form::Pruned] {
+        let old = card.get("url").map(|_| Form::Old);
+        for form in old.into_iter().chain([Form::Whole, Form::Known, Form::Pruned]) {
             payloads.push(Payload::new(card, form)?);
         }
         payloads.dedup_by(|one, other| one.encoded == other.encoded);

@@ -41,7 +41,7 @@ impl KeySet {
         }
         let raw: Value = json::read(document.raw()).map_err(|it| invalid(&it.to_string()))?;
         let mut payloads = Vec::new();
-        for form in [Form::Whole, Form::Known, Form::Verbatim, Form::Pruned] {
+        for form in [Form::Whole, Form::Known, Form::Verbatim, Form::Pruned, Form::Old] {
             payloads.push(Payload::new(&raw, form)?);
         }
         let mut refusal = Refusal::Unsigned;

@@ -149,8 +149,13 @@ fn both_renderings_are_signed_as_the_specification_and_the_other_sdks_read_them(
     let author = Author::new("k");
     let with_0_3 = with(card(), "url", json!("https://a.example"));
     let whole = CANONICAL.replace(r#""version""#, r#""url":"https://a.example","version""#);
+    let old = concat!(
+        r#"{"capabilities":{"pushNotifications":false},"defaultInputModes":["text"],"#,
+        r#""name":"\u5929\u6c17","skills":[{"id":"s","name":"S"}],"url":"https://a.example","#,
+        r#""version":"1"}"#
+    );
     for (card, payloads) in
-        [(card(), vec![PRUNED, CANONICAL]), (with_0_3, vec![PRUNED, CANONICAL, &whole])]
+        [(card(), vec![PRUNED, CANONICAL]), (with_0_3, vec![PRUNED, CANONICAL, &whole, old])]
     {
         let card = author.signed(card);
         let signatures = card["signatures"].as_array().unwrap();
@@ -200,6 +205,42 @@ fn other_signers_cards_verify_unless_the_reader_takes_something_unsigned() {
     let mut shadowed = author.signed_elsewhere(header(), PRUNED);
     shadowed["securitySchemes"]["bearer"]["apiKeySecurityScheme"] = json!({});
     author.refuses(&shadowed, "does not cover");
+}
+
+#[test]
+fn a_card_of_0_3_is_signed_and_verified_as_its_sdk_does() {
+    const PAYLOAD: &str = concat!(
+        r#"{"additionalInterfaces":[{"transport":"JSONRPC","url":"https://a.example"}],"#,
+        r#""name":"\u5929\ud83c\udf26","securitySchemes":{"token":{"scheme":"bearer"}},"#,
+        r#""url":"https://a.example"}"#
+    );
+    let author = Author::new("k");
+    let old = json!({
+        "name": "天🌦",
+        "url": "https://a.example",
+        "additionalInterfaces": [{"url": "https://a.example", "transport": "JSONRPC"}],
+        "protocolVersion": "0.3.0",
+        "preferredTransport": "JSONRPC",
+        "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        "security": [{"token": []}],
+    });
+    let both = CardDocument::read(old.to_string().as_bytes()).unwrap();
+    let ours = author.signed(a2akit_core::v0_3::card_with_old_fields(both.card()));
+    let is_over_payload =
+        |it: &Value| *it == author.signature(it["protected"].as_str().unwrap(), PAYLOAD);
+    assert!(ours["signatures"].as_array().unwrap().iter().any(is_over_payload), "{ours}");
+
+    let theirs =
+        with(old, "signatures", author.signed_elsewhere(header(), PAYLOAD)["signatures"].take());
+    verify(&published(&author.signer), &theirs).unwrap();
+    let other_type = json!({"token": {"type": "mutualTLS", "scheme": "bearer"}});
+    for (key, value, cause) in [
+        ("preferredTransport", json!("GRPC"), "does not match"),
+        ("securitySchemes", other_type, "does not match"),
+        ("supportedInterfaces", json!([{"url": "https://other.example"}]), "does not cover"),
+    ] {
+        author.refuses(&with(theirs.clone(), key, value), cause);
+    }
 }
 
 #[test]
