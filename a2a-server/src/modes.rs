@@ -1,5 +1,7 @@
 //! The media types that an agent's author has declared. Where there are none, any will do.
 
+use std::collections::BTreeSet;
+
 use a2akit_core::{
     A2AError, AgentCard, AgentSkill, ErrorKind, Part, PartContent, SendMessageRequest,
 };
@@ -20,7 +22,8 @@ impl Modes {
             };
             let declared = cards()
                 .flat_map(|it| of_card(it).iter().chain(it.skills.iter().flat_map(of_skill)));
-            if cards().any(is_open) { Vec::new() } else { declared.cloned().collect() }
+            let distinct = BTreeSet::from_iter(declared).into_iter().cloned();
+            if cards().any(is_open) { Vec::new() } else { distinct.collect() }
         };
         Self {
             input: union(|card| &card.default_input_modes, |skill| &skill.input_modes),

@@ -47,7 +47,7 @@ async fn only_declared_media_types_are_refused(way: Way) {
     let (_open, anything) = way.serve(server(card())).await;
     anything.ask([file("video/mp4"), Part::from(json!({}))]).await.unwrap();
 
-    let photos = AgentSkill::new("photos", "Photos", "").input_modes(["image/*"]);
+    let photos = AgentSkill::new("photos", "Photos", "").input_modes(["image/*", "text"]);
     let (_picky, client) =
         way.serve(server(card().input_modes(["text"]).output_modes(["text"]).skill(photos))).await;
     client
@@ -67,4 +67,6 @@ async fn only_declared_media_types_are_refused(way: Way) {
             ErrorKind::ContentTypeNotSupported
         );
     }
+    let refusal = client.ask(file("video/mp4")).await.unwrap_err();
+    assert_eq!(refusal.message(), "this agent takes image/*, text/plain, not video/mp4");
 }
