@@ -66,6 +66,7 @@ async fn the_card_is_complete_and_can_be_cached() {
     let server = start(scripted::server()).await;
     let raw = Raw::new(server.url());
     let response = raw.card().send().await.unwrap();
+    assert!(response.headers()["last-modified"].to_str().unwrap().ends_with(" GMT"));
     let tag = response.headers()["etag"].to_str().unwrap().to_owned();
     let document = a2akit::CardDocument::read(&response.bytes().await.unwrap()).unwrap();
     assert_eq!((document.card(), document.oddities()), (&server.card(), &[][..]));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use a2akit_core::protocol::Version;
 use axum::extract::{Request, State};
 use axum::response::{IntoResponse, Response};
-use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, VARY};
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, LAST_MODIFIED, VARY};
 use http::{HeaderMap, StatusCode};
 
 use super::Routes;
@@ -34,7 +34,9 @@ pub(super) async fn handle(State(routes): State<Arc<Routes>>, request: Request) 
     if is_cached(&request.headers, &tag) {
         return (StatusCode::NOT_MODIFIED, caching).into_response();
     }
-    (caching, [(CONTENT_TYPE, "application/json")], body).into_response()
+    // Only the tag earns a 304: dates cannot tell apart the cards of an old and a new replica.
+    let about = [(CONTENT_TYPE, "application/json"), (LAST_MODIFIED, &routes.started)];
+    (caching, about, body).into_response()
 }
 
 fn is_cached(headers: &HeaderMap, tag: &str) -> bool {

@@ -34,6 +34,8 @@ struct Routes {
     agent: Arc<Agent>,
     /// What the agent's paths begin with.
     prefix: String,
+    /// The card's `Last-Modified`. It does not change while the server runs.
+    started: String,
 }
 
 pub(crate) fn router(site: &Arc<Site>) -> Router {
@@ -57,6 +59,7 @@ pub(crate) fn router(site: &Arc<Site>) -> Router {
             site: site.clone(),
             agent: agent.clone(),
             prefix,
+            started: httpdate::fmt_http_date(std::time::SystemTime::now()),
         })))
     })
 }
