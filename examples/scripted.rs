@@ -3,6 +3,7 @@
 //! | Text | The agent |
 //! |---|---|
 //! | `echo …` | replies with one message that holds the same parts |
+//! | `weigh` | replies with the number of bytes in the message's files |
 //! | `task` | works, adds one artifact with the text `ok`, and completes |
 //! | `sleep MS` | does the same after a wait |
 //! | `stream N [MS]` | works, sends N chunks of one artifact MS apart, and completes |
@@ -50,6 +51,10 @@ async fn execute(context: RequestContext, events: SessionEventProcessor) -> Resu
     let script = words.next().unwrap_or_default();
     match script {
         "echo" => return events.send_message(parts.clone()).await,
+        "weigh" => {
+            let weight: usize = parts.iter().filter_map(Part::as_raw).map(|file| file.len()).sum();
+            return events.send_message(weight.to_string()).await;
+        }
         "ask" => return events.input_required("What is the answer?").await,
         "silent" => return Ok(()),
         "task" | "sleep" | "stream" | "hold" | "fail" | "panic" | "quit" => {}

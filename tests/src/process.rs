@@ -15,12 +15,16 @@ impl AgentProcess {
     /// Runs a program that takes the examples' options.
     pub fn spawn(program: &str, options: &[&str]) -> Self {
         let mut command = Command::new(program);
-        command
-            .args(["--port", "0"])
-            .args(options)
-            .env_remove("RUST_LOG")
-            .env("RUST_BACKTRACE", "0");
-        let mut child = command.stderr(Stdio::piped()).kill_on_drop(true).spawn().expect(program);
+        command.args(["--port", "0"]).args(options);
+        Self::run(command)
+    }
+
+    /// Runs any agent that logs the URL at which it "is serving".
+    pub fn run(mut command: Command) -> Self {
+        command.env_remove("RUST_LOG").env("RUST_BACKTRACE", "0");
+        let spawned = command.stderr(Stdio::piped()).kill_on_drop(true).spawn();
+        let mut child =
+            spawned.unwrap_or_else(|error| panic!("{:?}: {error}", command.as_std().get_program()));
         let log = BufReader::new(child.stderr.take().unwrap()).lines();
         Self { child, log }
     }
