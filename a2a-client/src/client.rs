@@ -1,12 +1,13 @@
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use a2akit_core::{
     A2AError, AgentCard, AgentInterface, CancelTaskRequest, CardDocument, ErrorKind, Event,
     GetTaskRequest, Id, ListTaskPushNotificationConfigsRequest,
     ListTaskPushNotificationConfigsResponse, ListTasksRequest, ListTasksResponse, Request,
-    Response, SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest, Task,
+    Response, Role, SendMessageRequest, SendMessageResponse, SubscribeToTaskRequest, Task,
     TaskPushNotificationConfig, TaskPushNotificationConfigRequest, TaskState,
 };
 use futures::TryStreamExt;
@@ -14,6 +15,9 @@ use futures::TryStreamExt;
 use crate::route::{Route, remote};
 use crate::transport::{Call, Peer};
 use crate::{AgentCardResolver, ClientBuilder, Conversation, EventStream};
+
+/// How often a task is got while the turn before a queued message winds down.
+const QUEUE_PAUSE: Duration = Duration::from_millis(250);
 
 /// Calls an agent. Clones are cheap, and share their connections.
 ///
@@ -72,10 +76,11 @@ impl A2AClient {
     ) -> Result<SendMessageResponse, A2AError> {
         let request = request.into();
         let blocks = !request.configuration.return_immediately;
+        let answer_id = answer_id(&request);
         let (reply, peer) = self.send(request).await?;
         // Through a broker, a send that takes long is answered early, with its task as it stands.
         if blocks && peer.is_on_broker() {
-            self.until_settled(reply, &peer).await
+            self.until_settled(reply, &peer, answer_id).await
         } else {
             Ok(reply)
         }
@@ -209,22 +214,45 @@ impl A2AClient {
         mut request: SendMessageRequest,
     ) -> Result<(SendMessageResponse, Arc<Peer>), A2AError> {
         request.configuration.return_immediately = false;
+        let answer_id = answer_id(&request);
         let (reply, peer) = self.send(request).await?;
-        Ok((self.until_settled(reply, &peer).await?, peer))
+        Ok((self.until_settled(reply, &peer, answer_id).await?, peer))
     }
 
+    /// Follows a task that was given early. `answer_id` is the message's, if it continues the task.
     async fn until_settled(
         &self,
         reply: SendMessageResponse,
         peer: &Arc<Peer>,
+        answer_id: Option<Id>,
     ) -> Result<SendMessageResponse, A2AError> {
-        if reply.task().is_none_or(|task| task.state().is_settled()) {
-            return Ok(reply);
+        let SendMessageResponse::Task(mut task) = reply else { return Ok(reply) };
+        let (route, answer_id) =
+            (self.route.pinned_to(peer.clone()), answer_id.filter(|_| peer.is_on_broker()));
+        // A message may still be queued, and then the task's state is an earlier turn's.
+        let is_queued = |task: &Task| {
+            let was_asked = task.history.iter().any(|message| message.role == Role::User);
+            answer_id
+                .as_ref()
+                .is_some_and(|id| was_asked && task.history.iter().all(|it| it.message_id != *id))
+        };
+        while !task.state().is_settled() || is_queued(&task) {
+            if task.state().is_terminal() {
+                let problem = format!("task {} ended before the message had its turn", task.id);
+                return Err(remote(
+                    A2AError::new(ErrorKind::UnsupportedOperation, problem).with_task_id(task.id),
+                ));
+            }
+            if task.state().is_waiting() {
+                tokio::time::sleep(QUEUE_PAUSE).await;
+            } else {
+                EventStream::answer(route.clone(), task.clone().into(), None)
+                    .try_for_each(async |_| Ok(()))
+                    .await?;
+            }
+            task = route.call(Request::GetTask((&task.id).into()), Call::unary).await?.0;
         }
-        let mut events =
-            EventStream::answer(self.route.pinned_to(peer.clone()), reply.into(), None);
-        while events.try_next().await?.is_some() {}
-        Ok(SendMessageResponse::Task(events.into_task().unwrap_or_default()))
+        Ok(SendMessageResponse::Task(task))
     }
 
     /// `earlier` is the task that the message continues, where the caller has seen it.
@@ -260,6 +288,13 @@ impl A2AClient {
             (first, _) => EventStream::answer(route, first, rest),
         })
     }
+}
+
+/// The id of a message that continues a task, unless the reply's history may be too short to hold it.
+fn answer_id(request: &SendMessageRequest) -> Option<Id> {
+    let has_whole_history = request.configuration.history_length.is_none();
+    (request.message.task_id.is_some() && has_whole_history)
+        .then(|| request.message.message_id.clone())
 }
 
 /// Turns a task that ended without its result into an error.

@@ -15,6 +15,7 @@ on_every_broker!(
     a_restart_of_the_broker_loses_and_repeats_no_chunk,
     a_connection_to_the_broker_that_is_cut_loses_and_repeats_no_chunk,
     a_task_outlasts_every_time_out_and_runs_once,
+    a_queued_message_does_not_get_the_question_of_the_turn_before_it,
     credentials_go_only_through_a_broker_that_is_trusted,
     a_reply_that_the_broker_would_not_take_is_an_error_and_costs_no_connection,
 );
@@ -129,6 +130,33 @@ async fn a_task_outlasts_every_time_out_and_runs_once(broker: TestBroker) {
     };
     let (sent, streamed) = tokio::join!(client.send_message("go"), streamed);
     assert_eq!((&*sent.unwrap().text(), &*streamed.unwrap()), ("1", "1"));
+}
+
+async fn a_queued_message_does_not_get_the_question_of_the_turn_before_it(broker: TestBroker) {
+    let executor = executor_fn(|context, events| async move {
+        if context.task().is_some() {
+            return events.send_message(context.text()).await;
+        }
+        events.status(TaskState::Working).await?;
+        tokio::time::sleep(Duration::from_secs(3)).await;
+        events.input_required("?").await?;
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        Ok(())
+    });
+    let _server =
+        portless(A2AServer::new(executor, AgentCard::new("Slow", "", "1")), &broker).await;
+    let timeouts = CallTimeouts {
+        first_reply: Duration::from_secs(1),
+        backoff: Duration::ZERO,
+        ..CallTimeouts::default()
+    };
+    let client = found(A2AClient::builder().mqtt_timeouts(timeouts), broker.url()).await.unwrap();
+    let first =
+        client.send_message(SendMessageRequest::new("go").return_immediately()).await.unwrap();
+    assert_eq!(
+        client.ask(Message::user("early").task_id(&first.task().unwrap().id)).await.unwrap().text(),
+        "early"
+    );
 }
 
 async fn credentials_go_only_through_a_broker_that_is_trusted(broker: TestBroker) {

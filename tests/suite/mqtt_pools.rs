@@ -1,6 +1,8 @@
 //! Agents that share one request topic.
 
 use std::collections::HashSet;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use a2akit::calls::CallTimeouts;
@@ -11,17 +13,63 @@ use a2akit_tests::*;
 /// Mosquitto shares no subscription under `$a2a`.
 const PREFIX: &str = "a2a/v1";
 
-on_every_broker!(work_is_shared_and_a_conversation_stays_with_its_member);
+on_every_broker!(
+    work_is_shared_and_a_conversation_stays_with_its_member,
+    a_slow_call_runs_on_one_member_only
+);
 #[cfg(unix)]
 on_every_broker!(killing_one_of_three_members_fails_only_its_own_tasks);
 
 async fn client(broker: &TestBroker) -> A2AClient {
     let directory =
         Directory::connect(BrokerOptions::new(broker.url()).topic_prefix(PREFIX)).await.unwrap();
-    let timeouts = CallTimeouts { stream_idle: Duration::from_secs(2), ..CallTimeouts::default() };
+    let timeouts = CallTimeouts {
+        first_reply: Duration::from_secs(3),
+        stream_idle: Duration::from_secs(2),
+        ..CallTimeouts::default()
+    };
     let builder =
         A2AClient::builder().mqtt_timeouts(timeouts).resume_timeout(Duration::from_secs(5));
     builder.discover(&directory, Query::all()).await.unwrap()
+}
+
+async fn member(
+    broker: &TestBroker,
+    name: &str,
+    executor: impl AgentExecutor,
+) -> a2akit::ServerHandle {
+    let broker = BrokerOptions::new(broker.url()).topic_prefix(PREFIX);
+    let options = RegistrationOptions::new(broker, format!("org/unit/{name}").parse().unwrap())
+        .pool("workers");
+    A2AServer::new(executor, AgentCard::new(name, "", "1"))
+        .registry_options(options)
+        .start_without_http()
+        .await
+        .unwrap()
+}
+
+async fn a_slow_call_runs_on_one_member_only(broker: TestBroker) {
+    let runs = Arc::new(AtomicUsize::new(0));
+    let slow = Arc::new(executor_fn(move |_, events| {
+        let runs = runs.clone();
+        async move {
+            runs.fetch_add(1, SeqCst);
+            tokio::time::sleep(Duration::from_secs(5)).await;
+            events.send_message(runs.load(SeqCst).to_string()).await
+        }
+    }));
+    let _members = [member(&broker, "a", slow.clone()).await, member(&broker, "b", slow).await];
+    let client = client(&broker).await;
+    let streamed = async {
+        client
+            .stream("go")
+            .await?
+            .map_ok(|event| event.text().into_owned())
+            .try_collect::<String>()
+            .await
+    };
+    let (asked, streamed) = tokio::join!(client.ask("go"), streamed);
+    assert_eq!((&*asked.unwrap().text(), &*streamed.unwrap()), ("2", "2"));
 }
 
 async fn work_is_shared_and_a_conversation_stays_with_its_member(broker: TestBroker) {
@@ -34,16 +82,7 @@ async fn work_is_shared_and_a_conversation_stays_with_its_member(broker: TestBro
                 events.input_required(name).await
             }
         });
-        let broker = BrokerOptions::new(broker.url()).topic_prefix(PREFIX);
-        let options = RegistrationOptions::new(broker, format!("org/unit/{name}").parse().unwrap())
-            .pool("workers");
-        members.push(
-            A2AServer::new(executor, AgentCard::new(name, "", "1"))
-                .registry_options(options)
-                .start_without_http()
-                .await
-                .unwrap(),
-        );
+        members.push(member(&broker, name, executor).await);
     }
     let (client, mut used) = (client(&broker).await, HashSet::new());
     for _ in 0..6 {

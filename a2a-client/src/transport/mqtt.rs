@@ -124,8 +124,11 @@ async fn publish(call: &Call, headers: HeaderMap) -> Result<Replies, A2AError> {
             ))
         },
     );
+    let unit = format!("{}/{}", listing.address.org(), listing.address.unit());
     let outgoing = Outgoing {
         to: listing.address.clone(),
+        may_go_elsewhere: call.peer.provider.is_none()
+            || call.peer.network.provider(&call.peer.url, Some(&unit)).is_some(),
         pool: pool.and_then(|extension| {
             extension.params.get(POOL_PARAMETER)?.as_str().map(str::to_owned)
         }),

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use a2akit_core::{A2AError, ErrorKind, Id};
 use bytes::Bytes;
+use futures::FutureExt;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Publish, PublishProperties};
 use tokio::sync::mpsc;
@@ -46,6 +47,8 @@ pub struct Outgoing {
     pub to: AgentAddress,
     /// The pool that may take the request, unless a responder is known to hold one of `ids`.
     pub pool: Option<String>,
+    /// Whether the request's credentials, if any, may go to other agents of the unit.
+    pub may_go_elsewhere: bool,
     /// The task that the request concerns, and then its context.
     pub ids: Vec<Id>,
     /// The JSON-RPC request.
@@ -106,7 +109,8 @@ impl Replies {
             let first = tokio::select! {
                 biased;
                 first = timeout(timeouts.first_reply.saturating_add(grace), replies.receive()) => first,
-                Err(refusal) = published.accepted() => return Err(match refusal.kind() {
+                // A late acknowledgement is no refusal: the wait for the reply decides.
+                Some(refusal) = published.accepted().map(|it| it.err().filter(|it| it.kind() != ErrorKind::Timeout)) => return Err(match refusal.kind() {
                     ErrorKind::Unreachable if was_doubtful => A2AError::new(ErrorKind::ConnectionLost, refusal.message()),
                     _ => refusal,
                 }),
@@ -186,6 +190,10 @@ impl Replies {
                 )
             };
             let reply = self.inbox.recv().await.ok_or_else(lost)?;
+            // Even a reply after a gap tells which member of a pool to ask again.
+            if self.responder.is_none() {
+                self.note_responder(&reply)?;
+            }
             if self.is_next(&reply)? {
                 self.note_responder(&reply)?;
                 self.has_ended = user_property(&reply, IS_LAST).is_some();
@@ -233,7 +241,7 @@ impl Replies {
                 let to = &self.outgoing.to;
                 let holder = AgentAddress::new(to.org(), to.unit(), agent)
                     .map_err(|_| broken("is no agent id"))?;
-                self.directory.requester().note_holder(&self.outgoing.ids, &holder);
+                self.directory.requester().note_holder(&self.outgoing, &holder);
                 self.responder = Some(holder);
             }
             None if known.is_none() => {

@@ -41,6 +41,8 @@ pub struct IncomingRequest {
     pub properties: Vec<(String, String)>,
     /// Whether it has correlation data, as it must.
     pub is_correlated: bool,
+    /// Whether it came through the agent's pool.
+    pub is_pooled: bool,
     /// When its requester no longer wants it run.
     pub expires: Option<Instant>,
     /// Sends the replies.
@@ -163,6 +165,7 @@ impl Desk {
             payload: message.payload,
             properties: properties.user_properties,
             is_correlated: correlation.is_some(),
+            is_pooled,
             expires: lifetime.map(|lifetime| Instant::now() + lifetime),
             replier: Replier::new(
                 self.sender.subscribe(),

@@ -58,9 +58,19 @@ impl Replier {
     /// Sends the last reply, and sees that the broker gets it. No later number would show its loss.
     pub async fn finish(&mut self, payload: Bytes) -> Result<(), A2AError> {
         let message = self.message(payload, true);
-        while let Err(error) = self.publish(message.clone()).await?.accepted().await {
-            if !is_outage(&error) {
-                return Err(error);
+        for is_resent in [false, true] {
+            match self.publish(message.clone()).await?.accepted().await {
+                // Mosquitto's `message_size_limit` is not announced, and its refusal breaks rumqttc.
+                Err(error) if is_outage(&error) && is_resent => {
+                    let bytes = message.payload.len();
+                    let problem = format!(
+                        "the broker hung up twice at a reply of {bytes} bytes, which may be over its limit"
+                    );
+                    return Err(A2AError::new(ErrorKind::LimitExceeded, problem));
+                }
+                Err(error) if is_outage(&error) => {}
+                Err(error) => return Err(error),
+                Ok(()) => break,
             }
         }
         if self.sent >= LONG_STREAM {

@@ -20,8 +20,8 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Requester {
     endpoint: Arc<Endpoint>,
     board: Mutex<Option<Arc<Switchboard>>>,
-    /// Which responder holds each task and context, after a pool's choice or a handover.
-    holders: Mutex<Recent<Id, AgentAddress>>,
+    /// Which responder holds each task and context of an agent, after a pool's choice or a handover.
+    holders: Mutex<Recent<(AgentAddress, Id), AgentAddress>>,
 }
 
 impl Requester {
@@ -39,9 +39,12 @@ impl Requester {
         self.endpoint.url.is_private()
     }
 
-    pub(super) fn note_holder(&self, ids: &[Id], holder: &AgentAddress) {
+    pub(super) fn note_holder(&self, outgoing: &Outgoing, holder: &AgentAddress) {
         let mut holders = self.holders.lock();
-        ids.iter().for_each(|id| holders.insert(id.clone(), holder.clone()));
+        outgoing
+            .ids
+            .iter()
+            .for_each(|id| holders.insert((outgoing.to.clone(), id.clone()), holder.clone()));
     }
 
     pub(super) fn direct_topic(&self, agent: &AgentAddress) -> String {
@@ -50,13 +53,21 @@ impl Requester {
 
     /// The responder that a request is for, or `None` for whichever the pool chooses, and its topic.
     fn destination(&self, outgoing: &Outgoing) -> Result<(Option<AgentAddress>, String), A2AError> {
-        let is_in_unit = |holder: &AgentAddress| {
-            (holder.org(), holder.unit()) == (outgoing.to.org(), outgoing.to.unit())
-        };
         let holders = self.holders.lock();
         let holder =
-            outgoing.ids.iter().find_map(|id| holders.get(id).filter(|holder| is_in_unit(holder)));
-        if let Some(pool) = outgoing.pool.as_deref().filter(|_| holder.is_none()) {
+            outgoing.ids.iter().find_map(|id| holders.get(&(outgoing.to.clone(), id.clone())));
+        if let Some(holder) =
+            holder.filter(|holder| **holder != outgoing.to && !outgoing.may_go_elsewhere)
+        {
+            let problem = format!(
+                "{} has handed over to {holder}, which the credentials' scope does not cover",
+                outgoing.to
+            );
+            return Err(A2AError::new(ErrorKind::PermissionDenied, problem));
+        }
+        if let Some(pool) =
+            outgoing.pool.as_deref().filter(|_| holder.is_none() && outgoing.may_go_elsewhere)
+        {
             check_part("pool", pool)?;
             return Ok((None, self.endpoint.topics.pool(&outgoing.to, pool)));
         }

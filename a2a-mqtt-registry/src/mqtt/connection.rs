@@ -127,6 +127,7 @@ impl Connection {
 impl Drop for Connection {
     fn drop(&mut self) {
         self.driver.abort();
+        self.sender.end();
     }
 }
 

@@ -87,6 +87,11 @@ impl BrokerOptions {
         self.url.as_ref().is_ok_and(BrokerUrl::is_loopback)
     }
 
+    /// Whether the broker is reached over TLS or loopback.
+    pub fn is_private(&self) -> bool {
+        self.url.as_ref().is_ok_and(BrokerUrl::is_private)
+    }
+
     pub(crate) fn check(self) -> Result<Endpoint, A2AError> {
         let url = self.url?;
         if !url.tls && self.tls != TlsFiles::default() {

@@ -71,6 +71,14 @@ impl Sender {
         )
     }
 
+    /// Fails what is queued and all that follows, for a connection whose driver was stopped.
+    pub(super) fn end(&self) {
+        let error = self.why_ended();
+        let mut link = self.link.lock();
+        link.unsent.drain(..).for_each(|waiter| drop(waiter.tell.send(Err(error.clone()))));
+        link.ended = Some(error);
+    }
+
     pub fn why_ended(&self) -> A2AError {
         let ended = self.link.lock().ended.clone();
         ended.unwrap_or_else(|| failure::lost(&self.url, &"its task has stopped"))
@@ -122,7 +130,8 @@ impl Receipt {
     pub async fn accepted(self) -> Result<(), A2AError> {
         match timeout(ACK_TIMEOUT, self.outcome).await {
             Ok(Ok(outcome)) => outcome,
-            _ => Err(failure::silent(&self.url)),
+            Ok(Err(_)) => Err(failure::lost(&self.url, &"its task has stopped")),
+            Err(_) => Err(failure::silent(&self.url)),
         }
     }
 

@@ -101,12 +101,6 @@ impl Feed {
         Poll::Ready(Some(Ok(())))
     }
 
-    /// Whether the last event has been given, with no error after it.
-    #[cfg(feature = "mqtt")]
-    pub(crate) fn has_ended(&self) -> bool {
-        matches!(self.0, Stage::Ended)
-    }
-
     /// Notes that the caller is still accepting an earlier batch, and so has not stalled.
     pub(crate) fn note_progress(&self) {
         if let Stage::Reading(reader) = &self.0 {

@@ -75,11 +75,7 @@ impl Engine {
         else {
             return Ok(None);
         };
-        let is_repeat = |it: &Message| {
-            it.role == Role::User
-                && it.message_id == message.message_id
-                && it.parts == message.parts
-        };
+        let is_repeat = |it: &Message| it.role == Role::User && it.message_id == message.message_id;
         let is_in_context =
             message.context_id.as_ref().is_none_or(|given| *given == stored.task.context_id);
         Ok((is_in_context && stored.task.history.iter().rev().any(is_repeat))

@@ -23,6 +23,7 @@ use crate::site::Agent;
 /// A broker does not say when a requester has gone, and the profile's requesters give up on a quiet
 /// stream after 30 s.
 const ABANDONED_AFTER: Duration = Duration::from_secs(300);
+const POOL_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_PROPERTIES: usize = 100;
 
 pub(super) struct Binding {
@@ -59,7 +60,7 @@ impl Responder for Binding {
     ) -> BoxFuture<'static, ()> {
         async move {
             let mut id = NO_ID.to_owned();
-            let reply = self.call(&incoming, others, &mut id).await;
+            let reply = self.begin(&incoming, others, &mut id).await;
             let mut replies = Replies { replier: incoming.replier, id };
             drop((incoming.payload, incoming.properties));
             let Err(refusal) = async { replies.send_all(reply?).await }.await else { return };
@@ -84,7 +85,43 @@ impl Responder for Binding {
     }
 }
 
+/// A reply, and for a stream its first events.
+type Begun = (Reply, Vec<Arc<Entry>>);
+
 impl Binding {
+    /// Waits until there is something to send.
+    async fn begin(
+        &self,
+        incoming: &IncomingRequest,
+        others: usize,
+        id: &mut String,
+    ) -> Result<Begun, Refusal> {
+        // The requester's retry would go to another member of the pool and run there too. So this
+        // member makes that retry itself, which gives the task as it stands.
+        let lifetime = incoming.expires.map_or(Duration::MAX, |expires| expires - Instant::now());
+        if incoming.is_pooled
+            && let Ok(begun) =
+                timeout(POOL_PATIENCE.min(lifetime / 8), self.first_events(incoming, others, id))
+                    .await
+        {
+            return begun;
+        }
+        self.first_events(incoming, others, id).await
+    }
+
+    async fn first_events(
+        &self,
+        incoming: &IncomingRequest,
+        others: usize,
+        id: &mut String,
+    ) -> Result<Begun, Refusal> {
+        let (mut reply, mut batch) = (self.call(incoming, others, id).await?, Vec::new());
+        if let Reply::Stream(feed) = &mut reply {
+            read(feed, &mut batch).await?;
+        }
+        Ok((reply, batch))
+    }
+
     async fn call(
         &self,
         incoming: &IncomingRequest,
@@ -168,15 +205,24 @@ fn check_ids(request: &Request, headers: &HeaderMap) -> Result<(), Refusal> {
     }
 }
 
+/// Fills the batch, which stays empty at the feed's end.
+async fn read(feed: &mut Feed, batch: &mut Vec<Arc<Entry>>) -> Result<(), A2AError> {
+    let quiet = |_| {
+        A2AError::new(ErrorKind::Unavailable, "the stream has been quiet for long; subscribe again")
+    };
+    let next = std::future::poll_fn(|context| feed.poll_batch(context, batch));
+    timeout(ABANDONED_AFTER, next).await.map_err(quiet)?.unwrap_or(Ok(()))
+}
+
 struct Replies {
     replier: Replier,
     id: String,
 }
 
 impl Replies {
-    async fn send_all(&mut self, reply: Reply) -> Result<(), Refusal> {
+    async fn send_all(&mut self, (reply, batch): Begun) -> Result<(), Refusal> {
         match reply {
-            Reply::Stream(feed) => self.stream(feed).await,
+            Reply::Stream(feed) => self.stream(feed, batch).await,
             Reply::Whole(response) => {
                 let mut payload = Vec::with_capacity(1024);
                 jsonrpc::write_response(&mut payload, &self.id, &response, Version::V1_0);
@@ -186,39 +232,29 @@ impl Replies {
     }
 
     /// By the profile, a task's stream ends with a status update that leaves it ended or waiting.
-    async fn stream(&mut self, mut feed: Feed) -> Result<(), Refusal> {
-        let mut batch = Vec::new();
-        loop {
-            let next = std::future::poll_fn(|context| feed.poll_batch(context, &mut batch));
-            let quiet = |_| {
-                A2AError::new(
-                    ErrorKind::Unavailable,
-                    "the stream has been quiet for long; subscribe again",
-                )
-            };
-            let Some(read) = timeout(ABANDONED_AFTER, next).await.map_err(quiet)? else {
-                return Ok(());
-            };
-            read?;
-            for entry in batch.drain(..) {
-                feed.note_progress();
-                let last = match &entry.event {
-                    SharedEvent::Message(_) => entry,
-                    SharedEvent::StatusUpdate(update) if update.status.state.is_settled() => entry,
-                    event => {
-                        self.replier.send(self.payload(&entry)).await?;
-                        match event {
-                            SharedEvent::Task(task) if feed.has_ended() => {
-                                Entry::new(SharedEvent::StatusUpdate(task.as_ref().into()))
-                            }
-                            _ => continue,
-                        }
-                    }
-                };
-                drop(feed);
-                return Ok(self.replier.finish(self.payload(&last)).await?);
+    async fn stream(&mut self, mut feed: Feed, mut batch: Vec<Arc<Entry>>) -> Result<(), Refusal> {
+        let mut opening_status = None;
+        let last = 'reading: loop {
+            if batch.is_empty() {
+                break opening_status.map(|update| Entry::new(SharedEvent::StatusUpdate(update)));
             }
-        }
+            for entry in batch.drain(..) {
+                match &entry.event {
+                    SharedEvent::Message(_) => break 'reading Some(entry),
+                    SharedEvent::StatusUpdate(update) if update.status.state.is_settled() => {
+                        break 'reading Some(entry);
+                    }
+                    SharedEvent::Task(task) => opening_status = Some(task.as_ref().into()),
+                    SharedEvent::StatusUpdate(_) | SharedEvent::ArtifactUpdate(_) => {}
+                }
+                self.replier.send(self.payload(&entry)).await?;
+                feed.note_progress();
+            }
+            read(&mut feed, &mut batch).await?;
+        };
+        drop(feed);
+        let Some(last) = last else { return Ok(()) };
+        Ok(self.replier.finish(self.payload(&last)).await?)
     }
 
     fn payload(&self, entry: &Arc<Entry>) -> bytes::Bytes {

@@ -56,7 +56,7 @@ impl A2AServer {
             None if agents.iter().any(|(_, agent)| agent.settings.broker_for_calls().is_none()) => {
                 return Err(wrong(
                     "with no HTTP listener an agent needs a registry, and on a remote broker also an \
-                     authenticator or allow_anonymous",
+                     authenticator with mqtts://, or allow_anonymous",
                 ));
             }
             None => Reach::Public(String::new()),
@@ -158,14 +158,15 @@ impl Settings {
         self.allow_anonymous || !self.authenticators.is_empty()
     }
 
-    /// A remote broker exposes an agent as a public port does.
+    /// A remote broker exposes an agent as a public port does, and callers' tokens need TLS from it.
     #[cfg(feature = "mqtt")]
     fn broker_for_calls(&self) -> Option<&a2akit_mqtt_registry::RegistrationOptions> {
-        self.registry
-            .as_ref()?
-            .as_ref()
-            .ok()
-            .filter(|it| it.broker().is_loopback() || self.admit_strangers())
+        let registry = self.registry.as_ref()?.as_ref().ok()?;
+        let is_safe = match self.authenticators.is_empty() {
+            true => registry.broker().is_loopback() || self.allow_anonymous,
+            false => registry.broker().is_private(),
+        };
+        is_safe.then_some(registry)
     }
 }
 
@@ -212,15 +213,17 @@ mod tests {
                 .registry(broker, "o/u/a")
         };
         let remote = || on("mqtts://broker.example");
+        let tokens = BearerTokens::new([("a", "b")]);
         let servers = [
             on("mqtt://localhost"),
             remote(),
             remote().allow_anonymous(),
-            remote().authenticator(BearerTokens::new([("a", "b")])),
+            remote().authenticator(tokens.clone()),
+            on("mqtt://broker.example").authenticator(tokens),
         ];
         assert_eq!(
             servers.map(|server| server.into_service().broker.is_some()),
-            [true, false, true, true]
+            [true, false, true, true, false]
         );
     }
 }
