@@ -39,3 +39,6 @@ pub use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 pub use resolver::{AgentCardResolver, FoundAgent, UrlAgentCardResolver};
 pub use stream::EventStream;
 pub use transport::Network;
+// Shared with a2akit-agent, which reads a model's stream.
+#[doc(hidden)]
+pub use transport::whole_sse_lines;

@@ -101,6 +101,12 @@ impl RequestContext {
         self.0.task.as_deref()
     }
 
+    /// This agent's own address on its broker, if it has a registry.
+    #[cfg(feature = "mqtt")]
+    pub fn address(&self) -> Option<&a2akit_mqtt_registry::AgentAddress> {
+        self.0.engine.address.get()
+    }
+
     /// Who is calling.
     pub fn caller(&self) -> &Caller {
         &self.request().origin.caller

@@ -24,6 +24,7 @@ pub use network::Network;
 pub(crate) use network::{connection_error, parse_http_url, shown};
 use peer::Binding;
 pub(crate) use peer::Peer;
+pub use sse::whole_sse_lines;
 
 use crate::credentials::{header, with_credentials};
 

@@ -25,9 +25,7 @@ pub(super) fn data(
     chunks: impl Stream<Item = Result<Bytes, A2AError>> + Unpin,
     max_event_bytes: usize,
 ) -> impl Stream<Item = Result<String, A2AError>> {
-    let (chunk, line, event_bytes, after_cr) = Default::default();
-    let lines = Lines { chunks, chunk, line, event_bytes, max_event_bytes, after_cr };
-    lines.eventsource().filter_map(|event| {
+    whole_sse_lines(chunks, max_event_bytes).eventsource().filter_map(|event| {
         std::future::ready(match event {
             Ok(event) => (!event.data.trim().is_empty()).then_some(Ok(event.data)),
             Err(EventStreamError::Transport(error)) => Some(Err(error)),
@@ -40,6 +38,14 @@ pub(super) fn data(
 }
 
 /// The `data` lines and the blank ones, each ending in a line feed.
+pub fn whole_sse_lines(
+    chunks: impl Stream<Item = Result<Bytes, A2AError>> + Unpin,
+    max_event_bytes: usize,
+) -> impl Stream<Item = Result<String, A2AError>> {
+    let (chunk, line, event_bytes, after_cr) = Default::default();
+    Lines { chunks, chunk, line, event_bytes, max_event_bytes, after_cr }
+}
+
 struct Lines<S> {
     chunks: S,
     chunk: Bytes,

@@ -36,6 +36,11 @@ impl RegistrationOptions {
         Self { broker: broker.into(), address, keep_card: false, pool: None, service: None }
     }
 
+    /// The address to register at.
+    pub fn address(&self) -> &AgentAddress {
+        &self.address
+    }
+
     /// Leaves the card on the broker at shutdown, marked offline, as the MQTT profile suggests.
     pub fn keep_card_at_shutdown(mut self, keep: bool) -> Self {
         self.keep_card = keep;

@@ -38,6 +38,8 @@ pub(crate) struct Engine {
     pub(crate) tasks: Arc<dyn TaskStorage>,
     pub(crate) messages: Arc<dyn MessageStorage>,
     pub(crate) limits: Limits,
+    #[cfg(feature = "mqtt")]
+    pub(crate) address: std::sync::OnceLock<a2akit_mqtt_registry::AgentAddress>,
     executor: Box<dyn AgentExecutor>,
     live: Sharded<KeyMap<Weak<LiveTask>>>,
     retry_keys: retry_keys::RetryKeys,
@@ -62,6 +64,8 @@ impl Engine {
             tasks,
             messages,
             limits,
+            #[cfg(feature = "mqtt")]
+            address: Default::default(),
             executor,
             live,
             retry_keys,

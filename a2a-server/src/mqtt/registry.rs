@@ -57,6 +57,7 @@ impl ServerHandle {
     ) -> Result<Self, A2AError> {
         let agents = self.site.agents.iter().zip(options);
         let starting = agents.filter_map(|(agent, options)| {
+            _ = agent.service.engine.address.set(options.as_ref()?.address().clone());
             let binding = Arc::new(Binding { agent: agent.clone(), site_url: Default::default() });
             let options = if agent.service.broker.is_some() {
                 options?.serve(binding.clone())
