@@ -1,5 +1,7 @@
 #![doc = include_str!("../README.md")]
 
+#[cfg(feature = "llm")]
+pub use a2akit_agent::*;
 #[cfg(feature = "broker")]
 pub use a2akit_broker::*;
 #[cfg(feature = "client")]
@@ -15,6 +17,8 @@ pub use serde_json::{self, json};
 
 /// What most programs need: `use a2akit::prelude::*`.
 pub mod prelude {
+    #[cfg(feature = "llm")]
+    pub use a2akit_agent::{AIAgent, AgentEvent, OpenAI, tool_fn};
     #[cfg(feature = "client")]
     pub use a2akit_client::{A2AClient, Conversation, EventStream, UrlAgentCardResolver};
     pub use a2akit_core::{
@@ -41,4 +45,5 @@ pub mod prelude {
 #[doc = include_str!("../docs/server.md")]
 #[doc = include_str!("../docs/client.md")]
 #[doc = include_str!("../docs/authentication.md")]
+#[cfg_attr(feature = "mcp", doc = include_str!("../docs/llm-agents.md"))]
 mod manual {}

@@ -1,0 +1,88 @@
+//! What an agent keeps of a conversation. It is all in the context's message storage, so it belongs
+//! to one caller, and lasts as long as the server's store does.
+
+use std::collections::{HashSet, VecDeque};
+
+use a2akit_core::{A2AError, IntoParts, Message, Part, Role};
+use a2akit_server::RequestContext;
+use serde::{Deserialize, Serialize};
+
+use crate::ChatMessage;
+use crate::run::Question;
+
+/// The key in a message's metadata that marks it as a [`Record`], and names its task.
+const RECORD_OF: &str = "a2akit.record";
+/// How far back earlier tasks are looked for. Progress messages count too.
+const RECENT_MESSAGES: usize = 1024;
+
+/// A task's exchange with the model, at the end of a turn.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) messages: Vec<ChatMessage>,
+    pub(crate) questions: VecDeque<Question>,
+}
+
+impl Record {
+    pub(crate) async fn save(&self, context: &RequestContext) -> Result<(), A2AError> {
+        // The server gives a role to every message of a caller or an executor, so a message with
+        // none cannot be forged.
+        let message = Message::new(Role::Unspecified, Part::data(self)?);
+        context
+            .message_storage()
+            .save(message.metadata(RECORD_OF, context.task_id().as_str()))
+            .await
+    }
+
+    /// The record that the context's task waits on, or an empty one.
+    pub(crate) async fn waiting(context: &RequestContext) -> Result<Self, A2AError> {
+        if context.task().is_none() {
+            return Ok(Self::default());
+        }
+        let messages = context.message_storage().all().await?;
+        let own = messages.iter().rfind(|it| task_of(it) == Some(context.task_id().as_str()));
+        Ok(own.and_then(|message| Self::read(message)).unwrap_or_default())
+    }
+
+    fn read(message: &Message) -> Option<Self> {
+        Self::deserialize(message.parts.first()?.as_data()?).ok()
+    }
+
+    /// The user's words and the agent's last ones, without files and tools.
+    fn gist(&self) -> Option<Vec<ChatMessage>> {
+        let question = self.questions.front().map(|question| question.text.clone());
+        let text = question.or_else(|| self.messages.last().map(ChatMessage::text))?;
+        // Some servers refuse an empty message.
+        let words = Some(self.messages.first()?.text()).filter(|words| !words.is_empty());
+        let asked = ChatMessage::User(words.as_deref().unwrap_or("[a file or data]").into_parts());
+        Some(vec![asked, ChatMessage::Assistant { text, tool_calls: Vec::new() }])
+    }
+}
+
+fn task_of(message: &Message) -> Option<&str> {
+    message.metadata.get(RECORD_OF).filter(|_| message.role == Role::Unspecified)?.as_str()
+}
+
+/// The conversation's other tasks, as many of the latest as fit in `budget`, oldest first.
+///
+/// A task is taken whole or as its gist, since servers refuse a call without its result.
+pub(crate) async fn recall(
+    context: &RequestContext,
+    mut budget: usize,
+) -> Result<Vec<ChatMessage>, A2AError> {
+    let stored = context.message_storage().latest(RECENT_MESSAGES).await?;
+    let mut seen = HashSet::from([context.task_id().as_str()]);
+    let latest = stored.iter().rev().filter(|it| task_of(it).is_some_and(|id| seen.insert(id)));
+    let mut tasks = Vec::new();
+    for record in latest.filter_map(|message| Record::read(message)) {
+        let gist = record.gist();
+        let whole = record.questions.is_empty().then_some(record.messages);
+        let fitting = whole.into_iter().chain(gist).find_map(|messages| {
+            let bytes = serde_json::to_vec(&messages).ok()?.len();
+            Some((messages, budget.checked_sub(bytes)?))
+        });
+        let Some((messages, left)) = fitting else { break };
+        tasks.push(messages);
+        budget = left;
+    }
+    Ok(tasks.into_iter().rev().flatten().collect())
+}

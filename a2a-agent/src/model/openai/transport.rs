@@ -1,0 +1,153 @@
+//! The HTTP under async-openai, whose own has no time-out, obeys any `Retry-After`, and loses the
+//! status of an error body that it cannot read.
+
+use std::time::Duration;
+
+use a2akit_client::whole_sse_lines;
+use a2akit_core::urls::is_loopback;
+use a2akit_core::{A2AError, ErrorKind, Secret};
+use async_openai::error::OpenAIError;
+use async_openai::middleware::HttpRequestFactory;
+use backon::{BackoffBuilder, ExponentialBuilder};
+use futures::TryStreamExt;
+use reqwest::header::{AUTHORIZATION, HeaderValue, RETRY_AFTER};
+use reqwest::{Body, Client, Response, StatusCode};
+use url::Url;
+
+use crate::{clip, invalid_config};
+
+/// A server that asks for a longer wait gets no second try.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const EVENT_BYTES: usize = 16 << 20;
+const QUOTED_BYTES: usize = 1000;
+
+#[derive(Clone)]
+pub(super) struct Transport {
+    pub(super) http: Client,
+    pub(super) key: Secret,
+    pub(super) timeout: Duration,
+    pub(super) retries: usize,
+}
+
+struct Failure {
+    error: A2AError,
+    /// The least time before another try, if one may help.
+    retry_after: Option<Duration>,
+}
+
+impl From<A2AError> for Failure {
+    fn from(error: A2AError) -> Self {
+        Self { error, retry_after: None }
+    }
+}
+
+impl Transport {
+    pub(super) fn new(url: &Url) -> Result<Self, A2AError> {
+        let builder = Client::builder()
+            .redirect(reqwest::redirect::Policy::none())
+            .connect_timeout(Duration::from_secs(10));
+        let http = if is_loopback(url) { builder.no_proxy() } else { builder }.build();
+        let http =
+            http.map_err(|cause| invalid_config("HTTP cannot be set up").with_source(cause))?;
+        Ok(Self { http, key: Secret::default(), timeout: Duration::from_secs(120), retries: 3 })
+    }
+
+    pub(super) async fn send(self, request: HttpRequestFactory) -> Result<Response, OpenAIError> {
+        let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(250));
+        let mut delays = delays.with_jitter().with_max_times(self.retries).build();
+        loop {
+            let failure = match self.attempt(request.build().await?).await {
+                Ok(response) => return Ok(in_whole_lines(response)),
+                Err(failure) => failure,
+            };
+            match failure.retry_after.filter(|wait| *wait <= LONGEST_WAIT).zip(delays.next()) {
+                Some((asked, delay)) => tokio::time::sleep(asked.max(delay)).await,
+                None => return Err(OpenAIError::Boxed(failure.error.into())),
+            }
+        }
+    }
+
+    async fn attempt(&self, mut request: reqwest::Request) -> Result<Response, Failure> {
+        request.headers_mut().remove(AUTHORIZATION);
+        if !self.key.is_empty() {
+            let mut bearer = HeaderValue::try_from(format!("Bearer {}", self.key.expose()))
+                .map_err(|_| invalid_config("the model's API key has a control character"))?;
+            bearer.set_sensitive(true);
+            request.headers_mut().insert(AUTHORIZATION, bearer);
+        }
+        let response = self.in_time(self.http.execute(request)).await?.map_err(|cause| {
+            let kind =
+                if cause.is_connect() { ErrorKind::Unreachable } else { ErrorKind::ConnectionLost };
+            let error = A2AError::new(kind, "the model's server cannot be reached");
+            Failure { error: error.with_source(cause), retry_after: Some(Duration::ZERO) }
+        })?;
+        if response.status().is_success() {
+            Ok(response)
+        } else {
+            Err(self.refusal(response).await)
+        }
+    }
+
+    async fn refusal(&self, mut response: Response) -> Failure {
+        let status = response.status();
+        let kind = match status {
+            StatusCode::UNAUTHORIZED => ErrorKind::Unauthenticated,
+            StatusCode::FORBIDDEN => ErrorKind::PermissionDenied,
+            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => ErrorKind::Unavailable,
+            _ if status.is_server_error() => ErrorKind::Unavailable,
+            _ => ErrorKind::Internal,
+        };
+        let asked =
+            response.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        let mut body = Vec::new();
+        while body.len() < 4 * QUOTED_BYTES
+            && let Ok(Ok(Some(chunk))) = self.in_time(response.chunk()).await
+        {
+            body.extend_from_slice(&chunk);
+        }
+        let problem = format!("the model's server answered {status}");
+        Failure {
+            error: self.quoting(kind, &problem, &String::from_utf8_lossy(&body)),
+            retry_after: kind.is_transient().then(|| Duration::from_secs(asked.unwrap_or(0))),
+        }
+    }
+
+    pub(super) async fn in_time<T>(&self, waiting: impl Future<Output = T>) -> Result<T, A2AError> {
+        tokio::time::timeout(self.timeout, waiting).await.map_err(|_| {
+            let problem = format!("the model's server sent nothing for {:?}", self.timeout);
+            A2AError::new(ErrorKind::Timeout, problem)
+        })
+    }
+
+    /// An error with the server's words as its source, which no caller sees. They may echo the key.
+    pub(super) fn quoting(&self, kind: ErrorKind, problem: &str, said: &str) -> A2AError {
+        let key = self.key.expose();
+        let said = if key.is_empty() { said.into() } else { said.replace(key, "<secret>") };
+        let said = a2akit_core::printable(clip(said.trim(), QUOTED_BYTES)).to_string();
+        let error = A2AError::new(kind, problem);
+        if said.is_empty() { error } else { error.with_source(said) }
+    }
+
+    pub(super) fn explain(&self, error: OpenAIError) -> A2AError {
+        if let OpenAIError::Boxed(boxed) = &error
+            && let Some(own) = boxed.downcast_ref::<A2AError>()
+        {
+            return own.clone();
+        }
+        let (kind, problem) = match error {
+            OpenAIError::StreamError(_) => {
+                (ErrorKind::ConnectionLost, "the model's answer was cut off")
+            }
+            _ => (ErrorKind::InvalidAgentResponse, "the model's reply cannot be read"),
+        };
+        self.quoting(kind, problem, &error.to_string())
+    }
+}
+
+/// async-openai hands the body straight to eventsource-stream, which is safe only on whole lines.
+fn in_whole_lines(response: Response) -> Response {
+    let chunks = response.bytes_stream().map_err(|cause| {
+        A2AError::new(ErrorKind::ConnectionLost, "the connection broke").with_source(cause)
+    });
+    http::Response::new(Body::wrap_stream(whole_sse_lines(Box::pin(chunks), EVENT_BYTES))).into()
+}

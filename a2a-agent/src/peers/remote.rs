@@ -1,0 +1,129 @@
+//! One turn of a peer's task.
+
+use a2akit_client::A2AClient;
+use a2akit_core::{
+    A2AError, ErrorKind, Event, Id, Message, Part, PartContent, SendMessageRequest, Task, TaskState,
+};
+use anyhow::{Context, Result, bail};
+use futures::TryStreamExt;
+use serde::{Deserialize, Serialize};
+
+use super::Delegation;
+use crate::run::Outcome;
+use crate::{AgentEvent, clip};
+
+const PROGRESS_BYTES: usize = 4 << 10;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct RemoteTask {
+    pub(super) address: String,
+    pub(super) id: Id,
+    pub(super) context_id: Option<Id>,
+}
+
+/// A peer's task that is cancelled when this is dropped, so that no way of stopping a run leaves
+/// work behind.
+pub(crate) struct Unfinished {
+    pub(crate) remote: RemoteTask,
+    client: Option<A2AClient>,
+}
+
+impl Unfinished {
+    /// Leaves the task as it is.
+    pub(crate) fn release(mut self) {
+        self.client = None;
+    }
+}
+
+impl Drop for Unfinished {
+    fn drop(&mut self) {
+        if let (Some(client), Ok(runtime)) =
+            (self.client.take(), tokio::runtime::Handle::try_current())
+        {
+            runtime.spawn(cancel(client, self.remote.clone()));
+        }
+    }
+}
+
+pub(super) async fn cancel(client: A2AClient, task: RemoteTask) {
+    if let Err(error) = client.cancel_task(&task.id).await
+        && error.kind() != ErrorKind::TaskNotCancelable
+    {
+        tracing::warn!(peer = task.address, "a peer's task was not cancelled: {error}");
+    }
+}
+
+pub(super) fn never_arrived(error: &anyhow::Error) -> bool {
+    let error = error.downcast_ref::<A2AError>();
+    error.is_some_and(|it| it.kind() == ErrorKind::Unreachable && it.task_id().is_none())
+}
+
+/// Sends a message, relays the peer's progress, and gives its answer or its question.
+pub(super) async fn converse(
+    client: A2AClient,
+    address: String,
+    message: Message,
+    delegation: &Delegation<'_>,
+) -> Result<Outcome> {
+    let agent = address.clone();
+    let open = async move {
+        // A peer that does not stream then names its task at once, too.
+        let mut events =
+            client.stream(SendMessageRequest::new(message).return_immediately()).await?;
+        let first = events.try_next().await?.context("the agent sent nothing")?;
+        let unfinished = events.task().map(|task| {
+            let context_id = first.context_id().cloned();
+            let remote = RemoteTask { address, id: task.id.clone(), context_id };
+            Unfinished { remote, client: Some(client) }
+        });
+        anyhow::Ok((first, events, unfinished))
+    };
+    // Apart from the run, so that a task whose id comes only after a cancel is still cancelled.
+    let opening = tokio::spawn(tokio::time::timeout(delegation.settings.tool_timeout, open));
+    let (first, mut events, unfinished) = opening.await???;
+    if let Event::Message(message) = first {
+        return Ok(Outcome::Result(render(&message.parts, "\n")));
+    }
+    let mut next = Some(first);
+    while let Some(event) = next {
+        let text = event.status().filter(|it| !it.state.is_settled()).map(|it| it.text());
+        if let Some(text) = text.filter(|text| !text.is_empty()) {
+            let (agent, text) = (agent.clone(), clip(&text, PROGRESS_BYTES).to_owned());
+            delegation.reporter.send(Ok(AgentEvent::Progress { agent, text })).await;
+        }
+        next = events.try_next().await?;
+    }
+    conclude(events.into_task().unwrap_or_default(), unfinished)
+}
+
+fn conclude(task: Task, mut unfinished: Option<Unfinished>) -> Result<Outcome> {
+    let said = task.status.message.as_ref().map(|it| render(&it.parts, "\n")).unwrap_or_default();
+    if let Some(ended) = unfinished.take_if(|_| task.state().is_terminal()) {
+        ended.release();
+    }
+    match task.state() {
+        TaskState::Completed => {
+            let outputs = task.artifacts.iter().map(|artifact| render(&artifact.parts, ""));
+            let texts = Vec::from_iter(outputs.chain([said]).filter(|text| !text.is_empty()));
+            Ok(Outcome::Result(texts.join("\n")))
+        }
+        TaskState::InputRequired if said.is_empty() => {
+            Ok(Outcome::Question("Please say more.".into(), unfinished))
+        }
+        TaskState::InputRequired => Ok(Outcome::Question(said, unfinished)),
+        // Not passed to the user, whose credentials are for this agent alone.
+        TaskState::AuthRequired => bail!("the agent wants credentials that this one lacks"),
+        state => bail!("the agent's task ended as {state}. {said}"),
+    }
+}
+
+/// Parts as text. An artifact's text parts are chunks, and so have nothing `between` them.
+fn render(parts: &[Part], between: &str) -> String {
+    let pieces = parts.iter().map(|part| match &part.content {
+        PartContent::Text(text) => format!("{text}{between}"),
+        PartContent::Data(data) => format!("\n{data}\n"),
+        PartContent::Url(url) => format!("\n[file at {url}]\n"),
+        PartContent::Raw(bytes) => format!("\n[file of {} bytes]\n", bytes.len()),
+    });
+    pieces.collect::<String>().trim().to_owned()
+}

@@ -1,0 +1,94 @@
+//! Tools from a server that is built on rmcp.
+
+use std::sync::Arc;
+
+use a2akit::{McpTools, ScriptedReply as Reply, json};
+use axum::http::{HeaderMap, StatusCode};
+use rmcp::model::*;
+use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::StreamableHttpService;
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::{RoleServer, ServerHandler, ServiceExt};
+
+use crate::{results, scripted, soon, tool_names};
+
+struct Calculator;
+
+impl ServerHandler for Calculator {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let schema = object(json!({"type": "object", "properties": {"n": {"type": "integer"}}}));
+        let tools = ["math.double", "erase"].map(|name| Tool::new(name, "A tool", schema.clone()));
+        Ok(ListToolsResult::with_all_items(tools.into()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let number = request.arguments.and_then(|arguments| arguments.get("n")?.as_i64());
+        let result = match number.filter(|_| request.name == "math.double") {
+            Some(number) => {
+                CallToolResult::success(vec![ContentBlock::text((2 * number).to_string())])
+            }
+            None => CallToolResult::error(vec![ContentBlock::text("n is missing")]),
+        };
+        Ok(result.into())
+    }
+}
+
+async fn use_calculator(tools: McpTools) {
+    let calls = Reply::call("math_double", json!({"n": 21})).and_call("math_double", json!({}));
+    let (agent, model) = scripted([calls, Reply::text("42")]);
+    soon(agent.tools(tools.only(["math.double"]).unwrap()).run("Double 21")).await.unwrap();
+    let request = &model.requests()[1];
+    assert_eq!(tool_names(request), ["math_double"]);
+    assert_eq!(request.tools[0].parameters["properties"]["n"]["type"], "integer");
+    assert_eq!(results(request), ["42", "Error: n is missing"]);
+}
+
+/// The child runs this test too, and is the server.
+#[tokio::test]
+async fn over_stdio() {
+    if std::env::var_os("A2AKIT_TEST_MCP").is_some() {
+        Calculator.serve(rmcp::transport::stdio()).await.unwrap().waiting().await.unwrap();
+        std::process::exit(0);
+    }
+    let mut server = crate::this_test("mcp::over_stdio");
+    server.env("A2AKIT_TEST_MCP", "1");
+    use_calculator(soon(McpTools::stdio(server)).await.unwrap()).await;
+}
+
+#[tokio::test]
+async fn over_http_with_a_token() {
+    let sessions = Arc::new(LocalSessionManager::default());
+    let service = StreamableHttpService::new(|| Ok(Calculator), sessions, Default::default());
+    let guard = |headers: HeaderMap, request: axum::extract::Request| async move {
+        let is_known = headers.get("authorization").is_some_and(|it| it == "Bearer s3cret");
+        is_known.then_some(request).ok_or(StatusCode::UNAUTHORIZED)
+    };
+    let router = axum::Router::new().route_service("/mcp", service);
+    let url = crate::serve(router.layer(axum::middleware::map_request(guard))).await + "/mcp";
+    let connect = |token: &str| soon(McpTools::http(&url, Some(token.into())));
+    use_calculator(connect("s3cret").await.unwrap()).await;
+
+    let error = connect("s3cret").await.unwrap().only(["triple"]).unwrap_err();
+    assert_eq!(error.message(), "the MCP server has no tool \"triple\"");
+    let refusal = format!("{:?}", connect("wr0ng").await.unwrap_err());
+    assert!(refusal.contains("did not list its tools") && !refusal.contains("wr0ng"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_command_that_does_not_exist_is_named() {
+    let error =
+        McpTools::stdio(std::process::Command::new("no-such-mcp-server")).await.unwrap_err();
+    assert_eq!(error.message(), "the MCP server \"no-such-mcp-server\" cannot be started");
+}
