@@ -1,4 +1,4 @@
-//! A broker, two agents and a client in one process, on free loopback ports.
+//! A broker, three agents and a client in one process, on free loopback ports.
 //!
 //! ```sh
 //! cargo run --example demo
@@ -6,6 +6,7 @@
 
 use a2akit::{Broker, DirectoryWatch, prelude::*};
 use a2akit_examples::{
+    concierge,
     greeting::{self, Greeting},
     transcript::{print, say},
     weather::{self, OpenMeteo, Weather, sample_server},
@@ -20,11 +21,15 @@ struct Args {
     /// Get real forecasts from Open-Meteo instead of sample data
     #[arg(long)]
     live: bool,
+    /// Run the concierge on this model instead of a script; set OPENAI_BASE_URL or OPENAI_API_KEY
+    #[arg(long, value_name = "NAME")]
+    model: Option<String>,
 }
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    let service = if Args::parse().live {
+    let args = Args::parse();
+    let service = if args.live {
         OpenMeteo::public()?
     } else {
         OpenMeteo::at(&sample_server::start().await?)?
@@ -59,7 +64,13 @@ async fn main() -> Result<()> {
     say(&mut chat, "明日の天気を教えて").await?;
     say(&mut chat, "東京").await?;
 
-    print("\n5.", "The agents shut down, and their cards go.")?;
+    print("\n5.", "An LLM agent joins. It finds the weather agent, and answers through it.")?;
+    agents.push(concierge::start_for_demo(args.model, &broker.url(), &directory).await?);
+    print_next_arrival_or_exit(&mut changes).await?;
+    let concierge = A2AClient::discover(&directory, Query::skill("concierge")).await?;
+    say(&mut concierge.conversation(), "Will it rain in London tomorrow?").await?;
+
+    print("\n6.", "The agents shut down, and their cards go.")?;
     for agent in agents {
         agent.shutdown().await;
         print_next_arrival_or_exit(&mut changes).await?;

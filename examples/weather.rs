@@ -5,18 +5,14 @@
 //! ```
 
 use a2akit::prelude::*;
-use a2akit_examples::weather::{OpenMeteo, Weather, card, sample_server};
+use a2akit_examples::weather::{Weather, WeatherArgs, card};
 use clap::Parser;
 
 /// Serves an agent that looks up the weather on Open-Meteo.
 #[derive(Parser)]
 struct Args {
-    /// Another server with Open-Meteo's /v1/search and /v1/forecast
-    #[arg(long, value_name = "URL")]
-    weather_url: Option<String>,
-    /// Give made-up forecasts for a few cities, with no network
-    #[arg(long, conflicts_with = "weather_url")]
-    sample: bool,
+    #[command(flatten)]
+    weather: WeatherArgs,
     #[command(flatten)]
     server: ServerArgs,
 }
@@ -24,10 +20,6 @@ struct Args {
 #[tokio::main]
 async fn main() -> Result<()> {
     let args = Args::parse();
-    let service = match &args.weather_url {
-        Some(url) => OpenMeteo::at(url)?,
-        None if args.sample => OpenMeteo::at(&sample_server::start().await?)?,
-        None => OpenMeteo::public()?,
-    };
+    let service = args.weather.service().await?;
     args.server.serve(A2AServer::new(Weather { service }, card()), "com.example/demo/weather").await
 }

@@ -10,8 +10,22 @@ use a2akit::{prelude::*, printable};
 pub async fn say(chat: &mut Conversation, text: &str) -> Result<()> {
     print(">", text)?;
     let mut events = chat.stream(text).await?;
+    let mut is_line_open = false;
     while let Some(event) = events.try_next().await? {
+        // The chunks of one text, such as a model's tokens, share a line.
+        let was_open = std::mem::replace(&mut is_line_open, false);
+        let extends =
+            was_open && matches!(&event, Event::ArtifactUpdate(it) if it.append && is_text(it));
+        if was_open && !extends {
+            writeln!(stdout())?;
+        }
         match &event {
+            Event::ArtifactUpdate(update) if extends || (!update.last_chunk && is_text(update)) => {
+                let label = if extends { "" } else { "[artifact] " };
+                write!(stdout(), "{label}{}", indented("[artifact]", &event.text()))?;
+                stdout().flush()?;
+                is_line_open = true;
+            }
             Event::Message(message) => print_parts("[message]", &message.parts)?,
             Event::Task(task) => print(&format!("[{}]", task.state()), &event.text())?,
             Event::StatusUpdate(update) => {
@@ -28,6 +42,10 @@ pub async fn say(chat: &mut Conversation, text: &str) -> Result<()> {
     }
 }
 
+fn is_text(update: &TaskArtifactUpdateEvent) -> bool {
+    update.artifact.parts.iter().all(|part| part.as_text().is_some())
+}
+
 fn print_parts(label: &str, parts: &[Part]) -> Result<()> {
     parts.iter().try_for_each(|part| match &part.content {
         PartContent::Text(text) => print(label, text),
@@ -39,7 +57,10 @@ fn print_parts(label: &str, parts: &[Part]) -> Result<()> {
 
 /// Prints text from an agent or its card, which must not be able to drive the terminal.
 pub fn print(label: &str, text: &str) -> Result<()> {
-    // Further lines are indented, so that none can pass for an event.
-    let text = printable(text).replace('\n', &format!("\n{} ", " ".repeat(label.len())));
-    Ok(writeln!(stdout(), "{}", format!("{label} {text}").trim_end())?)
+    Ok(writeln!(stdout(), "{}", format!("{label} {}", indented(label, text)).trim_end())?)
+}
+
+/// Further lines are indented, so that none can pass for an event.
+fn indented(label: &str, text: &str) -> String {
+    printable(text).replace('\n', &format!("\n{} ", " ".repeat(label.len())))
 }

@@ -1,5 +1,6 @@
 //! An agent that answers with a Task: it reports progress, may ask a question, and gives a forecast.
 
+mod args;
 mod open_meteo;
 pub mod question;
 pub mod sample_server;
@@ -7,6 +8,7 @@ mod wording;
 
 use a2akit::prelude::*;
 
+pub use self::args::WeatherArgs;
 pub use self::open_meteo::{Forecast, OpenMeteo};
 use self::question::{Day, Question, When};
 
@@ -30,7 +32,14 @@ pub struct Weather {
 #[async_trait]
 impl AgentExecutor for Weather {
     async fn execute(&self, context: RequestContext, events: SessionEventProcessor) -> Result<()> {
-        let Question { language, place, when } = question_so_far(&context);
+        self.answer(question_so_far(&context), &events).await
+    }
+}
+
+impl Weather {
+    /// Gives the forecast, or asks for what the question lacks.
+    pub async fn answer(&self, question: Question, events: &SessionEventProcessor) -> Result<()> {
+        let Question { language, place, when } = question;
         let When::On(day) = when.unwrap_or(When::On(Day::Today)) else {
             return events.input_required(language.which_day()).await;
         };

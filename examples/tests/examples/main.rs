@@ -1,5 +1,6 @@
 //! The example agents in process, and the example programs as a user runs them.
 
+mod assistant;
 mod greeting;
 mod programs;
 mod question;

@@ -1,7 +1,8 @@
 use std::{env, process::Stdio, time::Duration};
 
-use a2akit::{Broker, prelude::*};
+use a2akit::{Broker, json, prelude::*};
 use a2akit_examples::weather::sample_server;
+use axum::Json;
 use tokio::{io::AsyncWriteExt, process::Command, time::timeout};
 
 use crate::{FREE_PORT, assert_in_order, closed_port, start, weather_server};
@@ -48,6 +49,11 @@ async fn the_demo_shows_the_whole_story() {
         "[input-required] どこの天気ですか?\n> 東京",
         "[artifact] 明日(",
         "[completed]",
+        "Its model is scripted",
+        "+ com.example/demo/concierge is online",
+        "[working] Using ask_com_example_demo_weather\n[working] Looking up the weather in London",
+        "[artifact] London, tomorrow (",
+        "[completed]",
         "- com.example/demo/greeting has gone\n",
         "- com.example/demo/weather has gone\n",
     ];
@@ -70,6 +76,41 @@ async fn the_client_finds_each_agent_program_by_its_skill() {
         let output = run("client", &["--broker", &url, "--skill", skill, message], "").await;
         assert_in_order(&output.unwrap(), &[answer]);
     }
+}
+
+#[tokio::test]
+async fn the_concierge_program_uses_an_agent_that_starts_after_it() {
+    // A model that calls the last tool on offer, and repeats its result.
+    let complete = |Json(request): Json<serde_json::Value>| async move {
+        let [message, tool] =
+            ["messages", "tools"].map(|it| request[it].as_array().unwrap().last().unwrap());
+        let function =
+            json!({"name": tool["function"]["name"], "arguments": {"message": message["content"]}});
+        let delta = match message["role"].as_str() {
+            Some("tool") => json!({"content": message["content"]}),
+            _ => json!({"tool_calls": [{"function": function}]}),
+        };
+        format!("data: {}\n\n", json!({"choices": [{"delta": delta, "finish_reason": "stop"}]}))
+    };
+    let listener = tokio::net::TcpListener::bind(FREE_PORT).await.unwrap();
+    let model_url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(axum::serve(listener, axum::Router::new().fallback(complete)).into_future());
+
+    let broker = Broker::start(FREE_PORT).await.unwrap();
+    let (url, mut agents) = (broker.url(), Vec::new());
+    let directory = Directory::connect(&url).await.unwrap();
+    for (name, option) in [("concierge", "--model=mock"), ("assistant", "--sample")] {
+        let mut agent = example(name, &["--port", "0", "--broker", &url, option]);
+        agent.env("OPENAI_BASE_URL", &model_url).env_remove("OPENAI_API_KEY");
+        agents.push(agent.stderr(Stdio::null()).spawn().unwrap());
+        timeout(PATIENCE, directory.wait_for(&Query::agent(name))).await.unwrap();
+    }
+    let args = ["--broker", &url, "--skill", "concierge", "Weather tomorrow?", "Tokyo"];
+    let story = ["Using ask_com_example_demo_assistant", "[input-required]", "Tokyo, tomorrow"];
+    assert_in_order(&run("client", &args, "").await.unwrap(), &story);
+
+    let refusal = run("concierge", &["--model=mock"], "").await.unwrap_err();
+    assert_in_order(&refusal, &["give --broker URL"]);
 }
 
 #[tokio::test]
