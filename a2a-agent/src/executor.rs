@@ -13,6 +13,8 @@ use crate::{AIAgent, AgentEvent};
 
 /// The id and the name of a task's one artifact.
 const ANSWER: &str = "answer";
+/// The key in a message's metadata that names the peer whose words it relays.
+const PEER: &str = "a2akit.peer";
 
 #[async_trait]
 impl AgentExecutor for AIAgent {
@@ -22,13 +24,26 @@ impl AgentExecutor for AIAgent {
             events.status(TaskState::Working).await?;
         }
         let (reporter, reports) = Reporter::channel();
-        let (stop, ()) = tokio::try_join!(self.turn(&context, reporter), relay(reports, &events))?;
+        let run =
+            async { tokio::try_join!(self.turn(&context, reporter), relay(reports, &events)) };
+        let ran = tokio::select! {
+            biased;
+            // The server drops this only after `cancel`, and by then the model would have taken a
+            // cancelled peer for a tool's result, and gone on.
+            () = context.cancellation_token().cancelled() => None,
+            ran = run => Some(ran),
+        };
+        let Some(ran) = ran else { return std::future::pending().await };
+        let (stop, ()) = ran?;
         match stop {
             Ok(Stop::Answer(_)) => {
                 events.send_task_event(chunk(String::new()).append(true).last_chunk(true)).await?;
                 events.complete().await
             }
-            Ok(Stop::Question(question)) => events.input_required(question).await,
+            Ok(Stop::Question { text, peer: None }) => events.input_required(text).await,
+            Ok(Stop::Question { text, peer: Some(peer) }) => {
+                events.input_required(Message::agent(text).metadata(PEER, peer)).await
+            }
             Err(error) => {
                 tracing::warn!(task = %context.task_id(), "the model gave no answer: {error:?}");
                 events.fail(error.message()).await
@@ -94,7 +109,7 @@ async fn relay(
             AgentEvent::Remark => has_begun = false,
             AgentEvent::ToolUse(name) => events.working(format!("Using {name}")).await?,
             AgentEvent::Progress { agent, text } => {
-                events.working(Message::agent(text).metadata("a2akit.peer", agent)).await?;
+                events.working(Message::agent(text).metadata(PEER, agent)).await?;
             }
             AgentEvent::Answer(_) => {}
         }

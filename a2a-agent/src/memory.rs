@@ -2,17 +2,18 @@
 //! to one caller, and lasts as long as the server's store does.
 
 use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
 
 use a2akit_core::{A2AError, IntoParts, Message, Part, Role};
 use a2akit_server::RequestContext;
 use serde::{Deserialize, Serialize};
 
-use crate::ChatMessage;
 use crate::run::Question;
+use crate::{ChatMessage, clip};
 
 /// The key in a message's metadata that marks it as a [`Record`], and names its task.
 const RECORD_OF: &str = "a2akit.record";
-/// How far back earlier tasks are looked for. Progress messages count too.
+/// How far back earlier tasks are looked for at first. Progress messages count too.
 const RECENT_MESSAGES: usize = 1024;
 
 /// A task's exchange with the model, at the end of a turn.
@@ -47,12 +48,15 @@ impl Record {
         Self::deserialize(message.parts.first()?.as_data()?).ok()
     }
 
-    /// The user's words and the agent's last ones, without files and tools.
-    fn gist(&self) -> Option<Vec<ChatMessage>> {
+    /// The user's words and the agent's last ones, without files and tools, each cut after `bytes`.
+    fn gist(&self, bytes: usize) -> Option<Vec<ChatMessage>> {
+        let cut = |text: String| {
+            if text.len() > bytes { format!("{}\n[Cut]", clip(&text, bytes)) } else { text }
+        };
         let question = self.questions.front().map(|question| question.text.clone());
-        let text = question.or_else(|| self.messages.last().map(ChatMessage::text))?;
+        let text = cut(question.or_else(|| self.messages.last().map(ChatMessage::text))?);
         // Some servers refuse an empty message.
-        let words = Some(self.messages.first()?.text()).filter(|words| !words.is_empty());
+        let words = Some(cut(self.messages.first()?.text())).filter(|words| !words.is_empty());
         let asked = ChatMessage::User(words.as_deref().unwrap_or("[a file or data]").into_parts());
         Some(vec![asked, ChatMessage::Assistant { text, tool_calls: Vec::new() }])
     }
@@ -67,22 +71,37 @@ fn task_of(message: &Message) -> Option<&str> {
 /// A task is taken whole or as its gist, since servers refuse a call without its result.
 pub(crate) async fn recall(
     context: &RequestContext,
-    mut budget: usize,
+    budget: usize,
 ) -> Result<Vec<ChatMessage>, A2AError> {
-    let stored = context.message_storage().latest(RECENT_MESSAGES).await?;
-    let mut seen = HashSet::from([context.task_id().as_str()]);
+    let mut count = RECENT_MESSAGES;
+    loop {
+        let stored = context.message_storage().latest(count).await?;
+        let (messages, is_full) = fit(&stored, context.task_id().as_str(), budget);
+        if is_full || stored.len() < count {
+            return Ok(messages);
+        }
+        count = count.saturating_mul(8);
+    }
+}
+
+/// What `stored` has of other tasks than `own`, and whether one was left out for want of room.
+fn fit(stored: &[Arc<Message>], own: &str, mut budget: usize) -> (Vec<ChatMessage>, bool) {
+    let (mut seen, mut is_full, cut_after) = (HashSet::from([own]), false, budget / 4);
     let latest = stored.iter().rev().filter(|it| task_of(it).is_some_and(|id| seen.insert(id)));
     let mut tasks = Vec::new();
     for record in latest.filter_map(|message| Record::read(message)) {
-        let gist = record.gist();
+        let gists = [record.gist(usize::MAX), record.gist(cut_after)].into_iter().flatten();
         let whole = record.questions.is_empty().then_some(record.messages);
-        let fitting = whole.into_iter().chain(gist).find_map(|messages| {
+        let fitting = whole.into_iter().chain(gists).find_map(|messages| {
             let bytes = serde_json::to_vec(&messages).ok()?.len();
             Some((messages, budget.checked_sub(bytes)?))
         });
-        let Some((messages, left)) = fitting else { break };
+        let Some((messages, left)) = fitting else {
+            is_full = true;
+            break;
+        };
         tasks.push(messages);
         budget = left;
     }
-    Ok(tasks.into_iter().rev().flatten().collect())
+    (tasks.into_iter().rev().flatten().collect(), is_full)
 }

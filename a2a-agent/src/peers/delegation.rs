@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::remote::{self, RemoteTask};
+use super::remote::{self, RemoteTask, Unfinished};
 use super::{HOPS, Position, catalog};
 use crate::ToolSpec;
 use crate::agent::Settings;
@@ -127,9 +127,14 @@ impl Delegation<'_> {
     /// Takes the user's answer to the task that asked.
     pub(crate) async fn answer(&self, task: RemoteTask, parts: Vec<Part>) -> Result<Outcome> {
         let address = task.address.parse()?;
-        let mut message = Message::user(parts).task_id(task.id);
-        message.context_id = task.context_id;
-        self.send(self.client(&address).await?, &address, message).await
+        let client = self.client(&address).await?;
+        let mut message = Message::user(parts).task_id(&task.id);
+        message.context_id.clone_from(&task.context_id);
+        // If the answer does not arrive, nobody is left to give another.
+        let waiting = Unfinished::new(task, client.clone());
+        let outcome = self.send(client, &address, message).await?;
+        waiting.release();
+        Ok(outcome)
     }
 
     pub(crate) async fn cancel(&self, task: RemoteTask) -> Result<()> {

@@ -14,7 +14,7 @@ use a2akit_server::RequestContext;
 use parking_lot::Mutex;
 
 pub(crate) use self::delegation::{Delegation, PeerTool};
-pub(crate) use self::remote::{RemoteTask, Unfinished};
+pub(crate) use self::remote::{RemoteTask, Unfinished, render};
 
 /// The key in a message's metadata that says how often its request has been delegated.
 const HOPS: &str = "a2akit.hops";

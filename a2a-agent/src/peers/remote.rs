@@ -2,9 +2,10 @@
 
 use a2akit_client::A2AClient;
 use a2akit_core::{
-    A2AError, ErrorKind, Event, Id, Message, Part, PartContent, SendMessageRequest, Task, TaskState,
+    A2AError, ErrorKind, Event, Id, Measure, Message, Part, PartContent, SendMessageRequest, Task,
+    TaskState,
 };
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
 
@@ -13,10 +14,12 @@ use crate::run::Outcome;
 use crate::{AgentEvent, clip};
 
 const PROGRESS_BYTES: usize = 4 << 10;
+/// How much a peer may send in one turn, all of which is held until it ends.
+const TURN_BYTES: usize = 256 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct RemoteTask {
-    pub(super) address: String,
+    pub(crate) address: String,
     pub(super) id: Id,
     pub(super) context_id: Option<Id>,
 }
@@ -29,6 +32,10 @@ pub(crate) struct Unfinished {
 }
 
 impl Unfinished {
+    pub(super) fn new(remote: RemoteTask, client: A2AClient) -> Self {
+        Self { remote, client: Some(client) }
+    }
+
     /// Leaves the task as it is.
     pub(crate) fn release(mut self) {
         self.client = None;
@@ -74,7 +81,7 @@ pub(super) async fn converse(
         let unfinished = events.task().map(|task| {
             let context_id = first.context_id().cloned();
             let remote = RemoteTask { address, id: task.id.clone(), context_id };
-            Unfinished { remote, client: Some(client) }
+            Unfinished::new(remote, client)
         });
         anyhow::Ok((first, events, unfinished))
     };
@@ -84,8 +91,11 @@ pub(super) async fn converse(
     if let Event::Message(message) = first {
         return Ok(Outcome::Result(render(&message.parts, "\n")));
     }
-    let mut next = Some(first);
-    while let Some(event) = next {
+    let (mut next, mut bytes) = (Some(first), 0);
+    // A peer may hold its stream open while it waits for credentials.
+    while let Some(event) = next.filter(|event| event.state() != Some(TaskState::AuthRequired)) {
+        bytes += event.size().memory();
+        ensure!(bytes <= TURN_BYTES, "the agent has sent over {TURN_BYTES} bytes");
         let text = event.status().filter(|it| !it.state.is_settled()).map(|it| it.text());
         if let Some(text) = text.filter(|text| !text.is_empty()) {
             let (agent, text) = (agent.clone(), clip(&text, PROGRESS_BYTES).to_owned());
@@ -118,7 +128,7 @@ fn conclude(task: Task, mut unfinished: Option<Unfinished>) -> Result<Outcome> {
 }
 
 /// Parts as text. An artifact's text parts are chunks, and so have nothing `between` them.
-fn render(parts: &[Part], between: &str) -> String {
+pub(crate) fn render(parts: &[Part], between: &str) -> String {
     let pieces = parts.iter().map(|part| match &part.content {
         PartContent::Text(text) => format!("{text}{between}"),
         PartContent::Data(data) => format!("\n{data}\n"),

@@ -13,8 +13,11 @@ pub use self::events::AgentEvent;
 pub(crate) use self::events::Reporter;
 use self::toolbox::Toolbox;
 use crate::agent::Settings;
-use crate::peers::{Delegation, Position, RemoteTask, Unfinished};
+use crate::peers::{Delegation, Position, RemoteTask, Unfinished, render};
 use crate::{ChatMessage, ModelRequest, clip};
+
+/// How much of a peer's question, and of the user's answer to it, the model is shown.
+const NOTE_BYTES: usize = 4 << 10;
 
 /// How a call of a tool ends.
 pub(crate) enum Outcome {
@@ -29,12 +32,14 @@ pub(crate) struct Question {
     call_id: String,
     pub(crate) text: String,
     pub(crate) asker: Option<RemoteTask>,
+    /// What the peer has asked before, and the user's answers.
+    exchange: String,
 }
 
 /// Where a run stops.
 pub(crate) enum Stop {
     Answer(String),
-    Question(String),
+    Question { text: String, peer: Option<String> },
 }
 
 pub(crate) struct Run<'a> {
@@ -72,30 +77,28 @@ impl<'a> Run<'a> {
 
     /// Drives a run that cannot ask, and so stops only at an answer.
     pub(crate) async fn answer(&mut self) -> Result<String, A2AError> {
-        let (Stop::Answer(text) | Stop::Question(text)) = self.drive().await?;
+        let (Stop::Answer(text) | Stop::Question { text, .. }) = self.drive().await?;
         Ok(text)
     }
 
     /// Takes the user's message: the answer to the first question, if there is one.
     pub(crate) async fn hear(&mut self, parts: Vec<Part>) {
-        let Some(Question { call_id, asker, .. }) = self.questions.pop_front() else {
+        let Some(Question { call_id, text, asker, mut exchange }) = self.questions.pop_front()
+        else {
             return self.request.messages.push(ChatMessage::User(parts));
         };
-        let said = ChatMessage::User(parts.clone()).text();
         if let Some(task) = asker {
+            // The model sees neither the question nor the answer, and the result may depend on both.
+            let (asked, said) = (clip(&text, NOTE_BYTES), render(&parts, "\n"));
+            let said = clip(&said, NOTE_BYTES);
+            exchange += &format!("\n[The agent asked the user {asked:?}, who answered {said:?}]");
             let outcome = self.in_time(self.delegation().answer(task, parts)).await;
-            // The model saw neither the question nor the answer, and the result may depend on both.
-            let outcome = outcome.map(|outcome| match outcome {
-                Outcome::Result(text) => Outcome::Result(format!(
-                    "{text}\n[The agent had asked the user, who answered: {said}]"
-                )),
-                question => question,
-            });
             let others = std::mem::take(&mut self.questions);
-            self.record(call_id, outcome);
+            self.record(call_id, outcome, exchange);
             return self.questions.extend(others);
         }
-        self.record(call_id, Ok(Outcome::Result(said)));
+        let said = ChatMessage::User(parts.clone()).text();
+        self.record(call_id, Ok(Outcome::Result(said)), String::new());
         // A tool's result holds only text, so the other parts follow as a message.
         let files = Vec::from_iter(parts.into_iter().filter(|part| part.as_text().is_none()));
         if !files.is_empty() {
@@ -106,7 +109,8 @@ impl<'a> Run<'a> {
     pub(crate) async fn drive(&mut self) -> Result<Stop, A2AError> {
         loop {
             if let Some(question) = self.questions.front() {
-                return Ok(Stop::Question(question.text.clone()));
+                let peer = question.asker.as_ref().map(|task| task.address.clone());
+                return Ok(Stop::Question { text: question.text.clone(), peer });
             }
             self.check_steps()?;
             self.steps += 1;
@@ -126,7 +130,9 @@ impl<'a> Run<'a> {
             self.check_steps()?;
             let running = calls.iter().map(|call| self.in_time(toolbox.call(self, call)));
             let outcomes = futures::future::join_all(running).await;
-            calls.into_iter().zip(outcomes).for_each(|(call, it)| self.record(call.id, it));
+            for (call, outcome) in calls.into_iter().zip(outcomes) {
+                self.record(call.id, outcome, String::new());
+            }
         }
     }
 
@@ -151,13 +157,13 @@ impl<'a> Run<'a> {
         outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("there was no result within {timeout:?}")))
     }
 
-    fn record(&mut self, call_id: String, outcome: anyhow::Result<Outcome>) {
+    fn record(&mut self, call_id: String, outcome: anyhow::Result<Outcome>, exchange: String) {
         let mut text = match outcome {
             Ok(Outcome::Result(text)) => text,
             Ok(Outcome::Question(text, task)) if self.can_ask => {
                 let asker = task.as_ref().map(|task| task.remote.clone());
                 self.waiting.extend(task);
-                return self.questions.push_back(Question { call_id, text, asker });
+                return self.questions.push_back(Question { call_id, text, asker, exchange });
             }
             Ok(Outcome::Question(text, _)) => {
                 format!("The agent needs to know more. Ask it again, and answer this: {text}")
@@ -168,6 +174,7 @@ impl<'a> Run<'a> {
         if text.len() > limit {
             text = format!("{}\n[Cut after {limit} of {} bytes]", clip(&text, limit), text.len());
         }
+        text += &exchange;
         // Results must directly follow their calls, even where the user has sent a file since.
         let messages = &mut self.request.messages;
         let last = messages.iter().rposition(|message| !matches!(message, ChatMessage::User(_)));

@@ -15,7 +15,10 @@ impl AgentExecutor for Booker {
         events.working("Looking").await?;
         match (context.text(), context.task()) {
             ("Wait", _) => std::future::pending().await,
-            ("Pay", _) => events.auth_required("Your password?").await,
+            ("Pay", _) => {
+                events.auth_required("Your password?").await?;
+                std::future::pending().await
+            }
             (_, None) => events.input_required("Which city?").await,
             (city, Some(task)) => {
                 events.artifact("booking", format!("{} in {city}", task.history[0].text())).await?;
@@ -57,9 +60,13 @@ async fn progress_and_a_question_come_up_and_the_answer_goes_to_the_task_that_as
     let mut chat = chain.front.conversation();
     let mut events = chat.stream("A room").await.unwrap();
     until(&mut events, "Looking").await;
-    assert_eq!(until(&mut events, "Which city?").await.state(), Some(TaskState::InputRequired));
+    let asked = until(&mut events, "Which city?").await;
+    assert_eq!(asked.state(), Some(TaskState::InputRequired));
+    let question = asked.status().unwrap().message.as_ref().unwrap();
+    assert_eq!(question.metadata["a2akit.peer"], "org/unit/middle");
     let answer = soon(chat.ask("Kyoto")).await.unwrap();
     assert!(answer.text().starts_with("A room in Kyoto"), "{}", answer.text());
+    assert!(answer.text().ends_with(r#""Which city?", who answered "Kyoto"]"#));
     assert!(chain.cancelled.try_recv().is_err());
 }
 
@@ -72,6 +79,17 @@ async fn cancel_travels_down_to_a_task_that_works_or_waits() {
         assert_eq!(task.state(), TaskState::Canceled);
         assert_ne!(soon(chain.cancelled.recv()).await.unwrap(), task.id);
     }
+}
+
+#[tokio::test]
+async fn a_cancel_after_an_answer_does_not_restart_the_model() {
+    let mut chain = chain().await;
+    let mut chat = chain.front.conversation();
+    soon(chat.ask("A room")).await.unwrap();
+    let event = until(&mut chat.stream("Wait").await.unwrap(), "Looking").await;
+    let task = chain.front.cancel_task(event.task_id().unwrap()).await.unwrap();
+    assert_eq!((task.state(), task.artifacts.len()), (TaskState::Canceled, 0));
+    soon(chain.cancelled.recv()).await.unwrap();
 }
 
 #[tokio::test]

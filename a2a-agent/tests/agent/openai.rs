@@ -75,6 +75,16 @@ async fn vllm_may_finish_with_stop_despite_calls() {
 }
 
 #[tokio::test]
+async fn a_call_with_no_arguments_does_not_swallow_the_next() {
+    let calls =
+        json!([{"function": {"name": "now", "arguments": ""}}, {"function": function("Nara")}]);
+    let reply = sse(delta(json!({"tool_calls": calls})) + &finish("tool_calls"));
+    let mock = Mock::start([reply, says("Done")]).await;
+    mock.agent().run("Weather?").await.unwrap();
+    assert_eq!(mock.bodies()[1]["messages"][3]["content"], "Sunny in Nara");
+}
+
+#[tokio::test]
 async fn broken_arguments_are_reported_and_not_sent_back() {
     let call =
         json!({"index": 0, "id": "a", "function": {"name": "weather", "arguments": "{\"ci"}});

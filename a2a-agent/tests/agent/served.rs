@@ -89,6 +89,34 @@ async fn past_the_budget_a_task_loses_its_tools_and_then_is_forgotten() {
 }
 
 #[tokio::test]
+async fn a_request_larger_than_the_budget_is_remembered_cut() {
+    let (agent, model) = scripted(["A summary", "Ok"].map(Reply::text));
+    let agent = LocalAgent::new(agent.memory_bytes(1000));
+    for text in [&"y".repeat(2000), "Translate that"] {
+        agent.send_message(in_context(text, "c")).await.unwrap();
+    }
+    assert_eq!(latest(&model), [&("y".repeat(250) + "\n[Cut]"), "A summary", "Translate that"]);
+}
+
+#[tokio::test]
+async fn many_progress_messages_push_no_task_out_of_memory() {
+    let (agent, model) = scripted(["Ok", "Ok"].map(Reply::text));
+    let agent = LocalAgent::new(executor_fn(move |context, events| {
+        let agent = agent.clone();
+        async move {
+            for _ in 0..2000 {
+                events.working("Still here").await?;
+            }
+            agent.execute(context, events).await
+        }
+    }));
+    for text in ["One", "Two"] {
+        agent.send_message(in_context(text, "c")).await.unwrap();
+    }
+    assert_eq!(latest(&model), ["One", "Ok", "Two"]);
+}
+
+#[tokio::test]
 async fn the_models_questions_make_the_task_wait_one_at_a_time() {
     let calls = question("Which city?")
         .and_call("weather", json!({"city": "Nara"}))

@@ -61,8 +61,8 @@ impl Calls {
         Ok(())
     }
 
-    /// The call that a piece belongs to. Gemini gives no index and Ollama always 0, so a new id, or
-    /// a name after whole arguments, also begins a call.
+    /// The call that a piece belongs to. Gemini gives no index and Ollama always 0, so a new id, a
+    /// new name, or a name after whole arguments, also begins a call.
     fn continued(&mut self, index: Option<u64>, id: &str, name: &str) -> Option<&mut ToolCall> {
         let (_, call) = self.indexed.iter_mut().rfind(|(known, call)| {
             (index.is_none() || *known == index) && (id.is_empty() || call.id == id)
@@ -70,7 +70,8 @@ impl Calls {
         let is_whole = |json: &str| {
             json.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(json).is_ok()
         };
-        (name.is_empty() || !is_whole(&call.arguments)).then_some(call)
+        let is_same = call.name.is_empty() || call.name == name;
+        (name.is_empty() || is_same && !is_whole(&call.arguments)).then_some(call)
     }
 
     /// The calls, each with an id of its own.
