@@ -5,14 +5,25 @@ usage: peer.py PORT agent | call AGENT TEXT | load AGENT CALLERS SECONDS
 
 import asyncio
 import json
+import logging
+import socket
 import sys
 import time
 import uuid
+from typing import Any
 
 from a2a_over_mqtt import A2ARequest, MqttConfig, Requester, Responder, TopicSpace, build_card
 from a2a_over_mqtt.responder import StreamCallback
 
 TOPICS = TopicSpace(org="org", unit="unit")
+
+
+class Nodelay(MqttConfig):
+    """Without this, each call waits some 40 ms for a delayed acknowledgement."""
+
+    def client_kwargs(self, **overrides: Any) -> dict[str, Any]:
+        nodelay = (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return super().client_kwargs(socket_options=[nodelay], **overrides)
 
 
 class Scripted(Responder):
@@ -49,7 +60,9 @@ async def load(requester: Requester, agent: str, callers: int, seconds: float) -
 
 
 async def main(port: str, role: str, *words: str) -> None:
-    broker = MqttConfig(host="127.0.0.1", port=int(port))
+    # aiomqtt warns of each publish past ten at once.
+    logging.getLogger("mqtt").setLevel(logging.ERROR)
+    broker = Nodelay(host="127.0.0.1", port=int(port))
     requester = Requester(broker, TOPICS)
     if role == "agent":
         card = build_card(name="Python", description="Scripted", url=f"mqtt://127.0.0.1:{port}")
