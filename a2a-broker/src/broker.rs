@@ -5,13 +5,16 @@ use std::thread::JoinHandle;
 use a2akit_core::{A2AError, ErrorKind};
 use tokio::sync::oneshot;
 
-use crate::{BrokerBuilder, engine};
+use crate::{BrokerBuilder, CardRegistry, engine};
 
 /// A running broker. Dropping it stops it and frees its port.
 #[derive(Debug)]
 #[must_use = "the broker stops when this is dropped"]
 pub struct Broker {
     local_addr: SocketAddr,
+    scheme: &'static str,
+    has_users: bool,
+    registry: CardRegistry,
     running: Option<Running>,
 }
 
@@ -34,6 +37,8 @@ impl Running {
 impl Broker {
     /// Starts a broker on a loopback `HOST:PORT`. Port 0 takes any free port.
     ///
+    /// It has the default settings and no users, and keeps its cards in memory.
+    ///
     /// # Errors
     ///
     /// As for [`BrokerBuilder::start`].
@@ -46,18 +51,29 @@ impl Broker {
         BrokerBuilder::new(address.to_string())
     }
 
-    pub(crate) async fn spawn(address: SocketAddr) -> Result<Self, A2AError> {
+    pub(crate) async fn spawn(
+        address: SocketAddr,
+        options: BrokerBuilder,
+    ) -> Result<Self, A2AError> {
+        let scheme = if options.tls.is_some() { "mqtts" } else { "mqtt" };
+        let has_users = !options.users.is_empty();
         let (stop, stopped) = oneshot::channel();
         let (report, listening) = oneshot::channel();
         let thread = std::thread::Builder::new()
             .name("a2akit-broker".into())
-            .spawn(move || engine::run(address, report, stopped))
+            .spawn(move || engine::run(address, options, report, stopped))
             .map_err(engine::start_error)?;
-        let local_addr = listening.await.map_err(|_| {
+        let (local_addr, registry) = listening.await.map_err(|_| {
             A2AError::new(ErrorKind::Internal, "the broker's thread ended while starting")
         })??;
         tracing::info!(address = %local_addr, "the MQTT broker is listening");
-        Ok(Self { local_addr, running: Some(Running { stop, thread }) })
+        Ok(Self {
+            local_addr,
+            scheme,
+            has_users,
+            registry,
+            running: Some(Running { stop, thread }),
+        })
     }
 
     /// The address that the broker is bound to.
@@ -65,7 +81,17 @@ impl Broker {
         self.local_addr
     }
 
-    /// The `mqtt://` URL by which a client on this machine reaches the broker.
+    /// The cards, and the settings that govern them.
+    pub fn registry(&self) -> &CardRegistry {
+        &self.registry
+    }
+
+    /// Whether clients must log in.
+    pub fn has_users(&self) -> bool {
+        self.has_users
+    }
+
+    /// The URL by which a client on this machine reaches the broker.
     pub fn url(&self) -> String {
         let mut address = self.local_addr;
         if address.ip().is_unspecified() {
@@ -74,10 +100,10 @@ impl Broker {
                 SocketAddr::V6(_) => Ipv6Addr::LOCALHOST.into(),
             });
         }
-        format!("mqtt://{address}")
+        format!("{}://{address}", self.scheme)
     }
 
-    /// Closes every connection, forgets every card, and returns once the port is free.
+    /// Closes every connection, and returns once the port and the data directory are free.
     pub async fn shutdown(self) {
         // This fails only if the runtime is ending, which drops the broker too.
         let _ = tokio::task::spawn_blocking(move || drop(self)).await;

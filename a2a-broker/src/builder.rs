@@ -1,14 +1,15 @@
 use std::net::SocketAddr;
+use std::path::PathBuf;
 
-use a2akit_core::{A2AError, ErrorKind};
+use a2akit_core::A2AError;
 
-use crate::Broker;
+use crate::{Broker, BrokerConfig, RegistrySettings, ServerCertificate, User, invalid_config};
 
 /// The settings of a [`Broker`] that has not started yet.
 ///
 /// ```no_run
 /// # async fn example() -> Result<(), a2akit_core::A2AError> {
-/// let broker = a2akit_broker::Broker::builder("0.0.0.0:1883").allow_anonymous(true).start().await?;
+/// let broker = a2akit_broker::Broker::builder("127.0.0.1:1883").data_dir("cards").start().await?;
 /// # Ok(())
 /// # }
 /// ```
@@ -17,14 +18,54 @@ use crate::Broker;
 pub struct BrokerBuilder {
     address: String,
     allow_anonymous: bool,
+    pub(crate) settings: RegistrySettings,
+    pub(crate) data_dir: Option<PathBuf>,
+    pub(crate) tls: Option<ServerCertificate>,
+    pub(crate) users: Vec<User>,
+}
+
+impl From<BrokerConfig> for BrokerBuilder {
+    fn from(BrokerConfig { a2a_registry, listener, users }: BrokerConfig) -> Self {
+        let port = listener.port.unwrap_or(if listener.tls.is_some() { 8883 } else { 1883 });
+        let address = match listener.host.as_deref().unwrap_or("127.0.0.1") {
+            ipv6 if ipv6.parse::<std::net::Ipv6Addr>().is_ok() => format!("[{ipv6}]:{port}"),
+            host => format!("{host}:{port}"),
+        };
+        let (allow_anonymous, tls) = (listener.allow_anonymous, listener.tls);
+        Self { address, allow_anonymous, settings: a2a_registry, data_dir: None, tls, users }
+    }
 }
 
 impl BrokerBuilder {
     pub(crate) fn new(address: String) -> Self {
-        Self { address, allow_anonymous: false }
+        Self { address, ..BrokerConfig::default().into() }
     }
 
-    /// Permits listening off loopback, where anyone who reaches the port can replace any card.
+    /// Sets what the registry demands of cards.
+    pub fn settings(mut self, settings: RegistrySettings) -> Self {
+        self.settings = settings;
+        self
+    }
+
+    /// Keeps cards in this folder. A card or a delete is acknowledged only once it is on disk.
+    pub fn data_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.data_dir = Some(folder.into());
+        self
+    }
+
+    /// Speaks TLS, with a certificate chain and a key from PEM files.
+    pub fn tls(mut self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        self.tls = Some(ServerCertificate { certificate: certificate.into(), key: key.into() });
+        self
+    }
+
+    /// Adds a user. Once there is one, every client must log in, and is held to the A2A topics.
+    pub fn user(mut self, user: User) -> Self {
+        self.users.push(user);
+        self
+    }
+
+    /// Permits listening off loopback with no users, where anyone can take any address.
     pub fn allow_anonymous(mut self, allow: bool) -> Self {
         self.allow_anonymous = allow;
         self
@@ -34,12 +75,13 @@ impl BrokerBuilder {
     ///
     /// # Errors
     ///
-    /// [`ErrorKind::InvalidConfig`] if the address is malformed or cannot be bound, or is off
-    /// loopback without [`allow_anonymous`](Self::allow_anonymous).
+    /// The address is malformed or cannot be bound, a file or a setting cannot be used, or it would
+    /// listen off loopback with neither users nor [`allow_anonymous`](Self::allow_anonymous).
     pub async fn start(self) -> Result<Broker, A2AError> {
         let address = self.resolve().await?;
         self.check_exposure(address)?;
-        Broker::spawn(address).await
+        self.settings.check()?;
+        Broker::spawn(address, self).await
     }
 
     async fn resolve(&self) -> Result<SocketAddr, A2AError> {
@@ -48,7 +90,7 @@ impl BrokerBuilder {
                 "the broker cannot listen on {:?} ({cause}): write HOST:PORT, such as 127.0.0.1:1883",
                 self.address
             );
-            A2AError::new(ErrorKind::InvalidConfig, message)
+            invalid_config(message)
         };
         let found = tokio::net::lookup_host(&self.address).await.map_err(|e| invalid(&e))?;
         // `localhost` has both families, and more clients try IPv4.
@@ -56,14 +98,15 @@ impl BrokerBuilder {
     }
 
     fn check_exposure(&self, address: SocketAddr) -> Result<(), A2AError> {
-        if self.allow_anonymous || address.ip().to_canonical().is_loopback() {
+        let has_users = !self.users.is_empty();
+        if has_users || self.allow_anonymous || address.ip().to_canonical().is_loopback() {
             return Ok(());
         }
         let message = format!(
-            "the broker has no authentication, so anyone who reaches {address} could replace any \
-             card: listen on 127.0.0.1, or set `allow_anonymous`"
+            "the broker has no users, so anyone who reaches {address} could replace any \
+             card: add users, listen on 127.0.0.1, or set `allow_anonymous`"
         );
-        Err(A2AError::new(ErrorKind::InvalidConfig, message))
+        Err(invalid_config(message))
     }
 }
 
@@ -72,7 +115,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn listening_off_loopback_takes_allow_anonymous() {
+    fn listening_off_loopback_takes_users_or_allow_anonymous() {
         let check = |address: &str, allow| {
             let builder = Broker::builder(address).allow_anonymous(allow);
             builder.check_exposure(address.parse().unwrap())
@@ -81,6 +124,9 @@ mod tests {
             assert!(check(open, false).unwrap_err().to_string().contains("allow_anonymous"));
             check(open, true).unwrap();
         }
+        let password_hash = crate::PasswordHash::of("s3cret").unwrap();
+        let user = User { name: "ops".into(), password_hash, prefix: "*".parse().unwrap() };
+        Broker::builder("").user(user).check_exposure(([0, 0, 0, 0], 1883).into()).unwrap();
         for loopback in ["127.0.0.1:1883", "[::1]:1883", "[::ffff:127.0.0.1]:1883"] {
             check(loopback, false).unwrap();
         }

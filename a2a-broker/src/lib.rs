@@ -13,14 +13,31 @@
 //! # }
 //! ```
 //!
-//! It keeps retained messages in memory, and lets every client read and write every topic.
+//! It checks each card against its [`RegistrySettings`], lets only an agent write its own, and sets
+//! each card's status from the agent's connection. A [`BrokerBuilder`] adds a data directory, TLS
+//! and users.
 
+mod access;
 mod broker;
 mod builder;
+mod config;
 mod engine;
+mod gate;
+mod listener;
+mod policy;
+mod registry;
 mod retained;
 mod round_robin;
 mod snapshot;
+mod topics;
 
+pub use access::{AddressPrefix, PasswordHash, User};
 pub use broker::Broker;
 pub use builder::BrokerBuilder;
+pub use config::{BrokerConfig, ListenerConfig, ServerCertificate};
+pub use policy::{RegistrySettings, TrustedPrefix};
+pub use registry::{CardRegistry, RegisteredCard};
+
+fn invalid_config(message: impl Into<String>) -> a2akit_core::A2AError {
+    a2akit_core::A2AError::new(a2akit_core::ErrorKind::InvalidConfig, message)
+}

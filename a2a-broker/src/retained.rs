@@ -18,6 +18,23 @@ pub(crate) struct RetainedMessages {
 }
 
 impl RetainedMessages {
+    /// Stores a message, or for an empty one, clears its topic.
+    pub(crate) fn put(&self, new: Retain) -> rmqtt::Result<()> {
+        let name = &new.publish.topic;
+        let topic: Topic = name.parse()?;
+        // A stored wildcard would hide its siblings from every filter with that wildcard.
+        if topic.len() > MAX_TOPIC_LEVELS || name.contains(['+', '#']) {
+            return Err(rmqtt::Error::msg("the topic has a wildcard, or too many levels"));
+        }
+        let mut tree = self.tree.write();
+        if new.publish.payload.is_empty() {
+            tree.remove(&topic);
+        } else {
+            tree.insert(&topic, new);
+        }
+        Ok(())
+    }
+
     /// Visits what matches `filter`. No newer message is stored, or forwarded, in the meantime.
     pub(crate) fn for_each(&self, filter: &Topic, visit: impl FnMut(Retain)) {
         let tree = self.tree.read();
@@ -32,19 +49,8 @@ impl RetainStorage for RetainedMessages {
     }
 
     /// A message's own expiry needs nothing here, since rmqtt checks it at each delivery.
-    async fn set(&self, name: &TopicName, new: Retain, _: Option<Duration>) -> rmqtt::Result<()> {
-        let topic: Topic = name.parse()?;
-        // A stored wildcard would hide its siblings from every filter with that wildcard.
-        if topic.len() > MAX_TOPIC_LEVELS || name.contains(['+', '#']) {
-            return Err(rmqtt::Error::msg("the topic has a wildcard, or too many levels"));
-        }
-        let mut tree = self.tree.write();
-        if new.publish.payload.is_empty() {
-            tree.remove(&topic);
-        } else {
-            tree.insert(&topic, new);
-        }
-        Ok(())
+    async fn set(&self, _: &TopicName, new: Retain, _: Option<Duration>) -> rmqtt::Result<()> {
+        self.put(new)
     }
 
     /// Empty, because rmqtt would send these out of order. [`crate::snapshot`] sends them instead.

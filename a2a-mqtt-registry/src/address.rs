@@ -36,6 +36,11 @@ impl AgentAddress {
         Self(format!("{org}/{unit}/{role}-{}", uuid::Uuid::new_v4().simple()).into())
     }
 
+    /// A fresh client id, under which a card can be looked at without displacing this agent.
+    pub(crate) fn look(&self) -> Self {
+        Self::made_up(self.org(), self.unit(), &format!("{}.look", self.agent()))
+    }
+
     /// The organization, such as `com.example`.
     pub fn org(&self) -> &str {
         self.part(0)

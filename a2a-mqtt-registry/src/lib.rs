@@ -32,17 +32,21 @@
 mod address;
 pub mod calls;
 mod directory;
+mod editor;
 mod mqtt;
 mod presence;
 mod registration;
 mod subscription;
+mod validation;
 
 pub use address::AgentAddress;
 pub use directory::{AgentEntry, Directory, DirectoryEvent, DirectoryWatch, Query, UnreadableCard};
+pub use editor::CardEditor;
 pub use mqtt::BrokerOptions;
 pub use presence::{AgentStatus, StatusSource};
 pub use registration::{Registration, RegistrationOptions, RegistrationState};
 pub use subscription::{Subscription, TopicMessage};
+pub use validation::{CardProblem, CardReport, card_object, card_problems};
 
 fn invalid_config(message: impl Into<String>) -> a2akit_core::A2AError {
     a2akit_core::A2AError::new(a2akit_core::ErrorKind::InvalidConfig, message)

@@ -8,8 +8,8 @@ use rumqttc::v5::mqttbytes::v5::Publish;
 
 use crate::invalid_config;
 
-const STATUS: &str = "a2a-status";
-const STATUS_SOURCE: &str = "a2a-status-source";
+const STATUS: &str = AgentStatus::PROPERTY;
+const STATUS_SOURCE: &str = StatusSource::PROPERTY;
 const INSTANCE: &str = "a2a-instance";
 const SINCE: &str = "a2a-since";
 
@@ -27,6 +27,9 @@ pub enum AgentStatus {
 }
 
 impl AgentStatus {
+    /// The name of the MQTT user property that carries it.
+    pub const PROPERTY: &str = "a2a-status";
+
     /// `online`, `unknown` or `offline`.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -70,6 +73,9 @@ pub enum StatusSource {
 }
 
 impl StatusSource {
+    /// The name of the MQTT user property that carries it.
+    pub const PROPERTY: &str = "a2a-status-source";
+
     /// `agent`, `broker` or `lwt`.
     pub fn as_str(self) -> &'static str {
         match self {
@@ -79,7 +85,8 @@ impl StatusSource {
         }
     }
 
-    fn named(name: &str) -> Option<Self> {
+    /// The source that this value of the property stands for.
+    pub fn named(name: &str) -> Option<Self> {
         // EMQX signs with its own name.
         let name = if name == "emqx" { Self::Broker.as_str() } else { name };
         [Self::Agent, Self::Broker, Self::Lwt].into_iter().find(|source| source.as_str() == name)

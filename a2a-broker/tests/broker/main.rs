@@ -1,5 +1,12 @@
 //! The broker, as its owner and a bare MQTT client see it.
 
+mod config;
+mod fixtures;
 mod lifecycle;
 mod messages;
+mod persistence;
+mod policy;
 mod raw_client;
+mod signatures;
+mod status;
+mod users;

@@ -1,15 +1,18 @@
-use a2akit_broker::Broker;
+//! Plain MQTT, with the registry's rules switched off.
+
+use a2akit_broker::{Broker, RegistrySettings};
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{
     Filter, LastWill, LastWillProperties, Packet, Publish, RetainForwardRule,
 };
 
+use crate::fixtures::start;
 use crate::raw_client::{RawClient, property, retained};
 
 const CARD: &str = "$a2a/v1/discovery/com.example/demo/greeter";
 
 async fn broker_and_client() -> (Broker, RawClient) {
-    let broker = Broker::start("127.0.0.1:0").await.unwrap();
+    let broker = start(RegistrySettings { enable: false, ..Default::default() }).await;
     let client = RawClient::connect(broker.local_addr()).await;
     (broker, client)
 }
@@ -48,7 +51,7 @@ async fn a_will_is_delivered_and_retained_with_its_properties() {
         response_topic: None,
     };
     let will = LastWill::new(CARD, "card", QoS::AtLeastOnce, true, Some(properties));
-    drop(RawClient::connect_with(broker.local_addr(), Some(will)).await);
+    drop(RawClient::open(broker.local_addr(), "doomed", Some(will), None).await.unwrap());
 
     assert_eq!(property(&reader.next_message().await, "a2a-status"), Some("offline"));
     assert_eq!(property(&reader.subscribe(all_cards()).await[0], "a2a-status"), Some("offline"));

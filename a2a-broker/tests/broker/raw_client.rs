@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use rumqttc::v5::mqttbytes::v5::{
-    Connect, ConnectReturnCode, Filter, LastWill, Packet, Publish, PublishProperties, Subscribe,
+    Connect, ConnectReturnCode, Filter, LastWill, Login, Packet, Publish, PublishProperties,
+    Subscribe,
 };
 use rumqttc::v5::mqttbytes::{Error, QoS};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -39,23 +40,29 @@ pub struct RawClient {
 
 impl RawClient {
     pub async fn connect(broker: SocketAddr) -> Self {
-        Self::connect_with(broker, None).await
+        let client_id = format!("test/raw/{}", uuid::Uuid::new_v4().simple());
+        Self::open(broker, &client_id, None, None).await.unwrap()
     }
 
-    pub async fn connect_with(broker: SocketAddr, will: Option<LastWill>) -> Self {
+    pub async fn open(
+        broker: SocketAddr,
+        client_id: &str,
+        will: Option<LastWill>,
+        login: Option<Login>,
+    ) -> Result<Self, ConnectReturnCode> {
         let socket = TcpStream::connect(broker).await.unwrap();
         socket.set_nodelay(true).unwrap();
-        let client_id = format!("test/raw/{}", socket.local_addr().unwrap().port());
-        let marker_topic = format!("markers/{client_id}");
+        let marker_topic = format!("$a2a/v1/reply/{client_id}/marker");
         let mut client = Self { socket, unread: BytesMut::new(), marker_topic };
+        let client_id = client_id.to_owned();
         let connect = Connect { keep_alive: 600, client_id, clean_start: true, properties: None };
-        client.send([Packet::Connect(connect, will, None)]).await;
-        let ack = client.next().await;
-        assert!(
-            matches!(ack, Some(Packet::ConnAck(ack)) if ack.code == ConnectReturnCode::Success)
-        );
+        client.send([Packet::Connect(connect, will, login)]).await;
+        let Some(Packet::ConnAck(ack)) = client.next().await else { panic!("no CONNACK came") };
+        if ack.code != ConnectReturnCode::Success {
+            return Err(ack.code);
+        }
         client.subscribe(Filter::new(&client.marker_topic, QoS::AtMostOnce)).await;
-        client
+        Ok(client)
     }
 
     pub async fn send(&mut self, packets: impl IntoIterator<Item = Packet>) {

@@ -17,6 +17,16 @@ pub struct AgentEntry {
 }
 
 impl AgentEntry {
+    /// An entry for a card that came from elsewhere than a directory, such as an admin API.
+    pub fn new(
+        address: AgentAddress,
+        status: AgentStatus,
+        status_source: Option<StatusSource>,
+        document: CardDocument,
+    ) -> Self {
+        Self { address, status, status_source, document }
+    }
+
     /// The agent's card.
     pub fn card(&self) -> &AgentCard {
         self.document.card()

@@ -158,10 +158,7 @@ impl Keeper {
     /// Returns the card once the address is ours to take, having looked under another client id.
     async fn prepare(&mut self) -> Result<OwnCard, A2AError> {
         let mut card = self.current_card().await?;
-        let look_id = self.endpoint.client_address.clone().unwrap_or_else(|| {
-            let role = format!("{}.look", self.address.agent());
-            AgentAddress::made_up(self.address.org(), self.address.unit(), &role)
-        });
+        let look_id = self.endpoint.client_address.clone().unwrap_or_else(|| self.address.look());
         let mut look = match Connection::open(&self.endpoint, &look_id, None).await {
             Ok(look) => look,
             Err(error) => return self.without_looking(error).map(|()| card),

@@ -4,12 +4,16 @@ mod bad_options;
 #[path = "../scenarios/mod.rs"]
 mod scenarios;
 
+use a2akit_broker::{Broker, RegistrySettings};
+
 struct TestBroker {
-    _running: a2akit_broker::Broker,
+    _running: Broker,
 }
 
 impl TestBroker {
     async fn on(port: &scenarios::fixtures::Port) -> Self {
-        Self { _running: a2akit_broker::Broker::start(port.address).await.unwrap() }
+        // The scenarios write cards under any client id, which a plain broker allows.
+        let plain = RegistrySettings { enable: false, ..RegistrySettings::default() };
+        Self { _running: Broker::builder(port.address).settings(plain).start().await.unwrap() }
     }
 }

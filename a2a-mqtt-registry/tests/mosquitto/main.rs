@@ -9,4 +9,6 @@ mod security;
 mod server;
 mod timing;
 
+use scenarios::fixtures::Port;
+use scenarios::raw_client::in_time;
 use server::TestBroker;

@@ -1,3 +1,5 @@
+//! A Mosquitto of the test's own. The tests of a2actl use it too.
+
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
@@ -6,8 +8,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
-use crate::scenarios::fixtures::Port;
-use crate::scenarios::raw_client::in_time;
+use crate::{Port, in_time};
 
 /// Files for Mosquitto, which reads them as another user if it was started by root.
 pub struct Folder(TempDir);

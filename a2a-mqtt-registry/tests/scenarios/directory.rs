@@ -137,7 +137,7 @@ async fn an_unreadable_card_costs_only_itself() {
 async fn markers_lie_under_the_given_client_address() {
     let (port, _broker) = broker().await;
     let mut observer = RawClient::connect(port.address).await;
-    observer.subscribe(Filter::new("$a2a/#", QoS::AtMostOnce)).await;
+    observer.subscribe(Filter::new("$a2a/v1/+/ops/#", QoS::AtMostOnce)).await;
     let options = BrokerOptions::new(port.url()).client_address(address("ops/tools/lister"));
     Directory::connect(options).await.unwrap();
     assert!(observer.next_message().await.topic.starts_with(b"$a2a/v1/reply/ops/tools/lister/"));

@@ -1,4 +1,3 @@
-use std::net::SocketAddr;
 use std::sync::Arc;
 
 use a2akit_core::{A2AError, AgentCard, AgentInterface, AgentSkill};
@@ -9,34 +8,15 @@ use a2akit_mqtt_registry::{
 use futures::StreamExt;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{Filter, Publish};
-use tokio::net::TcpSocket;
 
+pub use super::port::Port;
 use super::raw_client::{RawClient, in_time, retained};
 
 pub const GREETER: &str = "com.example/demo/greeter";
 pub const ONLINE: &[(&str, &str)] = &[("a2a-status", "online")];
 pub const OFFLINE: &[(&str, &str)] = &[("a2a-status", "offline"), ("a2a-status-source", "lwt")];
 
-/// A free loopback port, on which a broker can come and go.
-pub struct Port {
-    pub address: SocketAddr,
-    /// On Linux this keeps other tests off the port, yet lets a broker listen there.
-    _held: Option<TcpSocket>,
-}
-
 impl Port {
-    pub fn reserve() -> Self {
-        let socket = TcpSocket::new_v4().unwrap();
-        socket.set_reuseaddr(true).unwrap();
-        socket.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        let address = socket.local_addr().unwrap();
-        Self { address, _held: cfg!(target_os = "linux").then_some(socket) }
-    }
-
-    pub fn url(&self) -> String {
-        format!("mqtt://{}", self.address)
-    }
-
     pub async fn publish(&self, messages: impl IntoIterator<Item = Publish>) {
         RawClient::connect(self.address).await.publish(messages).await;
     }

@@ -1,0 +1,82 @@
+//! Fetching the keys that verify signed cards.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use a2akit_core::{A2AError, CardDocument, ErrorKind, KeySet};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+use url::Url;
+
+/// Shorter than the wait for a client that is being displaced.
+const FETCH_TIMEOUT: Duration = Duration::from_secs(4);
+const MAX_JWKS_BYTES: usize = 1 << 20;
+/// How long a key that has been withdrawn can still verify a card.
+const CACHE_TIME: Duration = Duration::from_secs(300);
+const MAX_CACHED: usize = 256;
+
+/// A URL, and whether its server's certificate is verified.
+type Location = (Url, bool);
+
+#[derive(Default)]
+pub(super) struct Keys {
+    cache: Mutex<HashMap<Location, (Instant, Arc<KeySet>)>>,
+}
+
+impl Keys {
+    /// Verifies a card with the keys at a URL, which the caller has found to be trusted.
+    pub async fn verify(
+        &self,
+        card: &CardDocument,
+        url: &Url,
+        verify_tls: bool,
+    ) -> Result<(), A2AError> {
+        let location = (url.clone(), verify_tls);
+        let cached = self.cache.lock().get(&location).cloned();
+        // A failure with cached keys proves nothing, since a new key may have been added.
+        if cached.is_some_and(|(at, keys)| at.elapsed() < CACHE_TIME && keys.verify(card).is_ok()) {
+            return Ok(());
+        }
+        let keys = Arc::new(KeySet::from_jwks(&fetch(url, verify_tls).await?).map_err(refusal)?);
+        let mut cache = self.cache.lock();
+        if cache.len() >= MAX_CACHED {
+            cache.clear();
+        }
+        cache.insert(location, (Instant::now(), keys.clone()));
+        keys.verify(card).map(drop).map_err(refusal)
+    }
+}
+
+fn refusal(cause: A2AError) -> A2AError {
+    super::invalid_card(format!("the card's signature is not valid: {cause}"))
+}
+
+async fn fetch(url: &Url, verify_tls: bool) -> Result<Vec<u8>, A2AError> {
+    let failure = |cause: &dyn std::fmt::Display| {
+        let message = format!("the keys at {url} cannot be fetched: {cause}");
+        A2AError::new(ErrorKind::Unavailable, message)
+    };
+    let root_cause = |error: reqwest::Error| {
+        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
+        failure(&causes.last().unwrap_or(&error))
+    };
+    // A redirect could lead out of the trusted prefix.
+    let client = reqwest::Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .timeout(FETCH_TIMEOUT)
+        .tls_danger_accept_invalid_certs(!verify_tls);
+    let request = client.build().map_err(root_cause)?.get(url.clone());
+    let mut response = request.send().await.map_err(root_cause)?;
+    if !response.status().is_success() {
+        return Err(failure(&response.status()));
+    }
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(root_cause)? {
+        body.extend(chunk);
+        if body.len() > MAX_JWKS_BYTES {
+            return Err(failure(&format_args!("they are larger than {MAX_JWKS_BYTES} bytes")));
+        }
+    }
+    Ok(body)
+}

@@ -1,0 +1,130 @@
+//! The registry's rules: what each publish, will, connect and disconnect does to a card.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use a2akit_core::A2AError;
+use a2akit_mqtt_registry::AgentStatus::{Offline, Online, Unknown};
+use a2akit_mqtt_registry::{AgentAddress, AgentStatus, StatusSource};
+use parking_lot::{Mutex, RwLock};
+use rmqtt::context::ServerContext;
+use rmqtt::types::{From, Id, Publish};
+
+use super::card::{marked, stated_status};
+use super::store::{Slot, Store};
+use crate::RegistrySettings;
+use crate::policy::Policy;
+
+/// The client that holds an address.
+struct Holder {
+    id: Id,
+    /// Its will must not bring back a card that has been deleted.
+    saw_delete: bool,
+}
+
+pub(crate) struct Keeper {
+    pub(super) store: Store,
+    pub(super) settings: RwLock<Arc<RegistrySettings>>,
+    policy: Policy,
+    holders: Mutex<HashMap<AgentAddress, Holder>>,
+}
+
+impl Keeper {
+    pub(super) fn new(store: Store, settings: RegistrySettings) -> Self {
+        let settings = RwLock::new(Arc::new(settings));
+        Self { store, settings, policy: Policy::default(), holders: Mutex::default() }
+    }
+
+    pub fn settings(&self) -> Arc<RegistrySettings> {
+        self.settings.read().clone()
+    }
+
+    /// Registers a card, or clears it if the message is empty. `from` is `None` for an operator.
+    pub async fn publish(
+        &self,
+        context: &ServerContext,
+        address: &AgentAddress,
+        from: Option<From>,
+        message: Publish,
+    ) -> Result<(), A2AError> {
+        let settings = self.settings();
+        let is_delete = message.payload.is_empty();
+        if settings.enable && !is_delete {
+            self.policy.check(&message.payload, &settings).await?;
+        }
+        let slot = self.store.lock(address).await;
+        if !settings.enable {
+            return slot.write(context, from, message).await;
+        }
+        let stated = stated_status(&message);
+        let same_card = slot.message().is_some_and(|held| held.payload == message.payload);
+        let is_farewell = stated == Offline && same_card;
+        if !is_delete && !is_farewell {
+            self.policy.count(address, &settings)?;
+        }
+        let message = match stated {
+            Unknown => marked(message, self.connection_status(address), StatusSource::Broker),
+            stated => marked(message, stated, StatusSource::Agent),
+        };
+        slot.write(context, from, message).await?;
+        if let Some(holder) = self.holders.lock().get_mut(address) {
+            holder.saw_delete = is_delete;
+        }
+        Ok(())
+    }
+
+    /// A will that is not a valid card still marks the card that is there.
+    pub async fn will(
+        &self,
+        context: &ServerContext,
+        address: &AgentAddress,
+        from: From,
+        will: Publish,
+    ) -> Result<(), A2AError> {
+        let settings = self.settings();
+        let is_valid = will.retain
+            && (will.payload.is_empty()
+                || self.policy.check(&will.payload, &settings).await.is_ok());
+        let slot = self.store.lock(address).await;
+        let is_obsolete = |holder: &Holder| holder.id != from.id || holder.saw_delete;
+        if self.holders.lock().get(address).is_some_and(is_obsolete) {
+            return Ok(());
+        }
+        let Some(card) = is_valid.then_some(will).or_else(|| slot.message()) else { return Ok(()) };
+        slot.write(context, Some(from), marked(card, Offline, StatusSource::Lwt)).await
+    }
+
+    pub async fn connected(&self, context: &ServerContext, address: &AgentAddress, id: &Id) {
+        let slot = self.store.lock(address).await;
+        self.holders.lock().insert(address.clone(), Holder { id: id.clone(), saw_delete: false });
+        self.restate(context, address, slot).await;
+    }
+
+    pub async fn disconnected(&self, context: &ServerContext, address: &AgentAddress, id: &Id) {
+        let slot = self.store.lock(address).await;
+        // A displaced client can finish after its successor has connected.
+        if self.holders.lock().get(address).is_some_and(|holder| holder.id == *id) {
+            self.holders.lock().remove(address);
+            self.restate(context, address, slot).await;
+        }
+    }
+
+    /// Makes a card's status that of its connection.
+    pub(super) async fn restate(
+        &self,
+        context: &ServerContext,
+        address: &AgentAddress,
+        slot: Slot<'_>,
+    ) {
+        let status = self.connection_status(address);
+        let outdated = slot.message().filter(|card| stated_status(card) != status);
+        if let Some(card) = outdated.filter(|_| self.settings().enable) {
+            // Only the disk can fail, and a status does not go there.
+            let _ = slot.write(context, None, marked(card, status, StatusSource::Broker)).await;
+        }
+    }
+
+    fn connection_status(&self, address: &AgentAddress) -> AgentStatus {
+        if self.holders.lock().contains_key(address) { Online } else { Offline }
+    }
+}
