@@ -2,8 +2,10 @@
 //!
 //! ```sh
 //! cargo run --example demo
+//! cargo run --example demo -- --serve    # stays up, with its dashboard
 //! ```
 
+use a2actl::Dashboard;
 use a2akit::{Broker, DirectoryWatch, prelude::*};
 use a2akit_examples::{
     concierge,
@@ -24,6 +26,9 @@ struct Args {
     /// Run the concierge on this model instead of a script; set OPENAI_BASE_URL or OPENAI_API_KEY
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// Stay up with a dashboard until Ctrl-C
+    #[arg(long)]
+    serve: bool,
 }
 
 #[tokio::main]
@@ -70,6 +75,10 @@ async fn main() -> Result<()> {
     let concierge = A2AClient::discover(&directory, Query::skill("concierge")).await?;
     say(&mut concierge.conversation(), "Will it rain in London tomorrow?").await?;
 
+    if args.serve {
+        serve_dashboard(&broker).await?;
+    }
+
     print("\n6.", "The agents shut down, and their cards go.")?;
     for agent in agents {
         agent.shutdown().await;
@@ -77,6 +86,14 @@ async fn main() -> Result<()> {
     }
     broker.shutdown().await;
     Ok(())
+}
+
+async fn serve_dashboard(broker: &Broker) -> Result<()> {
+    let dashboard = Dashboard::of(broker).start(FREE_PORT).await?;
+    print("\nThe dashboard is at", &dashboard.link())?;
+    print("In another terminal, try: a2actl registry list --broker", &broker.url())?;
+    print("Press Ctrl-C", "to go on.")?;
+    Ok(tokio::signal::ctrl_c().await?)
 }
 
 async fn print_next_arrival_or_exit(changes: &mut DirectoryWatch) -> Result<()> {

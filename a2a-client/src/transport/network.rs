@@ -33,7 +33,8 @@ pub struct Network {
 type Clients = [OnceLock<Result<Client, A2AError>>; 2];
 
 impl Network {
-    pub(crate) fn new(settings: ClientBuilder) -> Result<Self, A2AError> {
+    /// The connections that a client with these settings would have.
+    pub fn new(settings: ClientBuilder) -> Result<Self, A2AError> {
         let providers =
             settings.credentials.iter().map(|it| Ok((Scope::parse(&it.0)?, it.1.clone())));
         let providers = providers.collect::<Result<_, A2AError>>()?;

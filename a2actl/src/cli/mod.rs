@@ -1,0 +1,126 @@
+//! The command line.
+
+mod agent;
+mod card;
+mod chat;
+mod files;
+mod options;
+mod output;
+mod registry;
+mod send;
+mod serve;
+mod task;
+mod transcript;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use a2akit_broker::PasswordHash;
+use a2akit_core::printable;
+use anyhow::{Result, anyhow};
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::options::Options;
+use self::output::{note, print};
+
+/// Runs a broker for A2A agents, manages their registry, and talks to them.
+#[derive(Parser)]
+#[command(
+    name = "a2actl",
+    version,
+    after_help = "\
+Examples:
+  a2actl broker
+  a2actl registry list --status online
+  a2actl send --skill weather-search \"Weather in Tokyo?\"
+  a2actl chat -a com.example/demo/weather"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Broker(serve::BrokerCommand),
+    Dashboard(serve::DashboardCommand),
+    #[command(subcommand)]
+    Registry(registry::RegistryCommand),
+    #[command(subcommand)]
+    Card(card::CardCommand),
+    Send(send::SendCommand),
+    #[command(subcommand)]
+    Task(task::TaskCommand),
+    Chat(chat::ChatCommand),
+    /// Hash a password for a user of the broker, from a prompt or standard input
+    #[command(after_help = "Example:\n  a2actl hash-password < password.txt")]
+    HashPassword,
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(a2actl completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs `a2actl` with the arguments of this process.
+pub async fn run() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    let log = tracing_subscriber::fmt().with_writer(io::stderr).with_target(false);
+    // This fails only in a program that has its own log.
+    let _ = log.with_max_level(tracing::Level::WARN).try_init();
+    let Err(error) = command.run_in_time(&options).await else { return ExitCode::SUCCESS };
+    // A reader such as `head` has had all that it wants.
+    if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    note(format_args!("error: {}", printable(&describe(&error))));
+    ExitCode::FAILURE
+}
+
+/// The error with its causes, less those that it quotes already.
+fn describe(error: &anyhow::Error) -> String {
+    error.chain().skip(1).fold(error.to_string(), |text, cause| match cause.to_string() {
+        cause if text.contains(&cause) => text,
+        cause => format!("{text}: {cause}"),
+    })
+}
+
+impl Command {
+    async fn run_in_time(self, options: &Options) -> Result<()> {
+        let is_open_ended = matches!(self, Self::Broker(_) | Self::Dashboard(_) | Self::Chat(_));
+        let Some(limit) = options.timeout.filter(|_| !is_open_ended) else {
+            return self.run(options).await;
+        };
+        let outcome = tokio::time::timeout(limit, self.run(options)).await;
+        outcome.map_err(|_| anyhow!("gave up after the --timeout of {limit:?}"))?
+    }
+
+    async fn run(self, options: &Options) -> Result<()> {
+        match self {
+            Self::Broker(command) => command.run(options).await,
+            Self::Dashboard(command) => command.run(options).await,
+            Self::Registry(command) => command.run(options).await,
+            Self::Card(command) => command.run(options).await,
+            Self::Send(command) => command.run(options).await,
+            Self::Task(command) => command.run(options).await,
+            Self::Chat(command) => command.run(options).await,
+            Self::HashPassword => print(PasswordHash::of(&read_password()?)?.expose()),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "a2actl", &mut script);
+                print(String::from_utf8_lossy(&script))
+            }
+        }
+    }
+}
+
+fn read_password() -> io::Result<String> {
+    if io::stdin().is_terminal() {
+        return rpassword::prompt_password("Password: ");
+    }
+    let line = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(line.trim_start_matches('\u{feff}').to_owned())
+}

@@ -1,0 +1,142 @@
+//! `a2actl broker` and `a2actl dashboard`.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+
+use a2akit_broker::{BrokerBuilder, BrokerConfig};
+use anyhow::{Context, Result};
+use clap::Args;
+use etcetera::BaseStrategy;
+use serde_json::{Map, Value};
+
+use super::options::Options;
+use super::output::{note, print, print_json};
+use crate::{Dashboard, DashboardBuilder};
+
+/// Run an MQTT broker for agents, with its dashboard and admin API
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  a2actl broker
+  a2actl broker --config broker.toml --data-dir /var/lib/a2actl")]
+pub(super) struct BrokerCommand {
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long)]
+    host: Option<String>,
+    /// The MQTT port [default: 1883, or 8883 with TLS]
+    #[arg(long)]
+    port: Option<u16>,
+    /// Listen off loopback even with no users
+    #[arg(long)]
+    allow_anonymous: bool,
+    /// The TOML file, into which the dashboard saves settings [default: broker.toml in DIR]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where cards are kept [default: a2actl in the platform's data directory]
+    #[arg(long, value_name = "DIR", env = "A2ACTL_DATA_DIR")]
+    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    dashboard: Listener,
+}
+
+/// Serve the dashboard for a broker that runs elsewhere
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  a2actl dashboard --broker mqtt://mosquitto.internal:1883
+  a2actl dashboard --admin-url http://emqx.internal:18083 --admin-token KEY:SECRET")]
+pub(super) struct DashboardCommand {
+    #[command(flatten)]
+    dashboard: Listener,
+}
+
+#[derive(Args)]
+struct Listener {
+    /// The IP address of the dashboard, which speaks plain HTTP
+    #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
+    dashboard_host: IpAddr,
+    /// The port of the dashboard
+    #[arg(long, value_name = "PORT", default_value_t = 18083)]
+    dashboard_port: u16,
+}
+
+impl Listener {
+    async fn start(&self, dashboard: DashboardBuilder) -> Result<Dashboard> {
+        let address = SocketAddr::new(self.dashboard_host, self.dashboard_port);
+        if !address.ip().is_loopback() {
+            note("warning: the dashboard's token crosses the network unencrypted; use a TLS proxy");
+        }
+        Ok(dashboard.start(address).await?)
+    }
+}
+
+impl BrokerCommand {
+    pub async fn run(self, options: &Options) -> Result<()> {
+        let stop = stop_signal()?;
+        let data_dir = self.data_dir.map_or_else(default_data_dir, Ok)?;
+        let file = self.config.clone().unwrap_or_else(|| data_dir.join("broker.toml"));
+        let is_needed = self.config.is_some() || file.try_exists().unwrap_or(true);
+        let mut config = if is_needed { BrokerConfig::load(&file)? } else { Default::default() };
+        let listener = &mut config.listener;
+        listener.host = self.host.or(listener.host.take());
+        listener.port = self.port.or(listener.port);
+        listener.allow_anonymous |= self.allow_anonymous;
+
+        let broker = BrokerBuilder::from(config).data_dir(&data_dir).start().await?;
+        let dashboard = Dashboard::of(&broker).config_file(&file);
+        let dashboard =
+            options.admin_token.iter().cloned().fold(dashboard, DashboardBuilder::token);
+        let dashboard = self.dashboard.start(dashboard).await?;
+        let [data_dir, file] = [data_dir, file].map(|path| path.display().to_string());
+        let link = dashboard.link();
+        announce(
+            [("broker", broker.url()), ("dashboard", link), ("data", data_dir), ("config", file)],
+            options,
+        )?;
+        stop.await;
+        drop(dashboard);
+        broker.shutdown().await;
+        Ok(())
+    }
+}
+
+impl DashboardCommand {
+    pub async fn run(self, options: &Options) -> Result<()> {
+        let stop = stop_signal()?;
+        let dashboard = self.dashboard.start(DashboardBuilder::new(options.registry()?)).await?;
+        announce([("dashboard", dashboard.link())], options)?;
+        stop.await;
+        Ok(())
+    }
+}
+
+fn default_data_dir() -> Result<PathBuf> {
+    let platform = etcetera::base_strategy::choose_native_strategy();
+    Ok(platform.context("there is no home directory: give --data-dir")?.data_dir().join("a2actl"))
+}
+
+fn announce<const N: usize>(facts: [(&str, String); N], options: &Options) -> Result<()> {
+    if options.wants_json() {
+        let facts = facts.map(|(name, value)| (name.to_owned(), Value::from(value)));
+        return print_json(&Map::from_iter(facts));
+    }
+    facts.iter().try_for_each(|(name, value)| print(format_args!("{name:<10} {value}")))
+}
+
+/// Listens from now on, so that a signal during the start is not lost.
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    #[cfg(unix)]
+    let (mut interrupt, mut terminate) = {
+        use tokio::signal::unix::{SignalKind, signal};
+        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
+    };
+    #[cfg(windows)]
+    let (mut interrupt, mut terminate) =
+        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?);
+    Ok(async move {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
+}

@@ -1,0 +1,171 @@
+//! The web dashboard, and the admin API beside it.
+
+mod admin_api;
+mod agents;
+mod assets;
+mod chat;
+mod error;
+mod feed;
+mod guard;
+mod settings;
+
+use std::fmt::{self, Display};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use a2akit_broker::Broker;
+use a2akit_core::{A2AError, ErrorKind, Secret};
+use a2akit_mqtt_registry::BrokerOptions;
+use axum::routing::{get, post};
+use axum::serve::ListenerExt;
+use axum::{Router, middleware};
+use tokio::net::TcpListener;
+use tokio::sync::Mutex;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+pub(crate) use self::admin_api::CARD_NOT_FOUND;
+use self::chat::Reach;
+use self::feed::Feed;
+use crate::source::{Following, Source};
+
+/// A running dashboard. Dropping it stops it.
+#[must_use = "the dashboard stops when this is dropped"]
+pub struct Dashboard {
+    local_addr: SocketAddr,
+    made_up_token: Option<Secret>,
+    _stop: DropGuard,
+}
+
+/// The settings of a [`Dashboard`] that has not started yet.
+#[must_use = "nothing listens until `start` is called"]
+pub struct DashboardBuilder {
+    source: Source,
+    reach: Reach,
+    token: Option<Secret>,
+    config_file: Option<PathBuf>,
+}
+
+/// What every handler shares.
+struct Shared {
+    source: Source,
+    feed: Feed,
+    reach: Reach,
+    token: Secret,
+    is_on_loopback: bool,
+    /// Locked while settings are saved, so that the file and the broker end up with the same ones.
+    config_file: Mutex<Option<PathBuf>>,
+}
+
+type State = axum::extract::State<Arc<Shared>>;
+
+impl Dashboard {
+    /// A dashboard with settings and an admin API, for a broker in this process.
+    pub fn of(broker: &Broker) -> DashboardBuilder {
+        let is_open = !broker.has_users() && broker.url().starts_with("mqtt://");
+        let reach = if is_open { Reach::OpenBroker(broker.url()) } else { Reach::Endpoints };
+        DashboardBuilder {
+            reach,
+            ..DashboardBuilder::new(Source::Embedded(broker.registry().clone()))
+        }
+    }
+
+    /// A dashboard for any broker, reached over MQTT.
+    pub fn of_remote(broker: impl Into<BrokerOptions>) -> DashboardBuilder {
+        DashboardBuilder::new(Source::Mqtt(broker.into()))
+    }
+
+    /// The base URL on this machine, of both the page and the admin API.
+    pub fn url(&self) -> String {
+        let mut address = self.local_addr;
+        if address.ip().is_unspecified() {
+            address.set_ip(Ipv4Addr::LOCALHOST.into());
+        }
+        format!("http://{address}")
+    }
+
+    /// The link to open. It holds the token if that was made up. Otherwise the page asks for it.
+    pub fn link(&self) -> String {
+        let fragment = self.made_up_token.as_ref().map(|it| format!("#token={}", it.expose()));
+        format!("{}/{}", self.url(), fragment.unwrap_or_default())
+    }
+}
+
+impl fmt::Debug for Dashboard {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("Dashboard").field(&self.local_addr).finish()
+    }
+}
+
+impl DashboardBuilder {
+    pub(crate) fn new(source: Source) -> Self {
+        Self { source, reach: Reach::Endpoints, token: None, config_file: None }
+    }
+
+    /// Sets the token. By default, each start makes one up.
+    pub fn token(mut self, token: impl Into<Secret>) -> Self {
+        self.token = Some(token.into());
+        self
+    }
+
+    /// Saves changed settings into this TOML file. Without one, they last until the broker stops.
+    pub fn config_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.config_file = Some(path.into());
+        self
+    }
+
+    /// Starts listening on `HOST:PORT`. Port 0 takes any free port.
+    ///
+    /// # Errors
+    ///
+    /// The token is unfit for a header, the port cannot be bound, or the registry cannot be read.
+    pub async fn start(self, address: impl Display) -> Result<Dashboard, A2AError> {
+        let invalid = |message: String| A2AError::new(ErrorKind::InvalidConfig, message);
+        let is_made_up = self.token.is_none();
+        let token = self.token.unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string().into());
+        if token.is_empty()
+            || token.expose().contains(|it: char| !it.is_ascii_graphic() || it == ':')
+        {
+            return Err(invalid(
+                "the admin token must be ASCII, with no space and no colon".into(),
+            ));
+        }
+        let address = address.to_string();
+        let cannot_listen =
+            |error| invalid(format!("the dashboard cannot listen on {address}: {error}"));
+        let listener = TcpListener::bind(&address).await.map_err(cannot_listen)?;
+        let local_addr = listener.local_addr().map_err(cannot_listen)?;
+
+        let stop = CancellationToken::new();
+        let Following { first, later, directory } = self.source.follow().await?;
+        let shared = Shared {
+            feed: Feed::start(first, later, stop.clone()),
+            reach: directory.map_or(self.reach, Reach::Directory),
+            source: self.source,
+            token: token.clone(),
+            is_on_loopback: local_addr.ip().is_loopback(),
+            config_file: Mutex::new(self.config_file),
+        };
+        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+        let server = axum::serve(listener, router(Arc::new(shared)));
+        tokio::spawn(server.with_graceful_shutdown(stop.clone().cancelled_owned()).into_future());
+        let made_up_token = is_made_up.then_some(token);
+        Ok(Dashboard { local_addr, made_up_token, _stop: stop.drop_guard() })
+    }
+}
+
+fn router(shared: Arc<Shared>) -> Router {
+    let admin_card = get(admin_api::get).post(admin_api::register).delete(admin_api::delete);
+    Router::new()
+        .route("/api/v5/a2a/cards/list", get(admin_api::list))
+        .route("/api/v5/a2a/cards/card/{org}/{unit}/{agent}", admin_card)
+        .route("/api/ui/agents", get(agents::list))
+        .route("/api/ui/card", get(agents::get).post(agents::register).delete(agents::delete))
+        .route("/api/ui/settings", get(settings::get).put(settings::put))
+        .route("/api/ui/send", post(chat::send))
+        .route("/api/ui/cancel", post(chat::cancel))
+        .route_layer(middleware::from_fn_with_state(shared.clone(), guard::require_token))
+        .fallback_service(get(assets::serve))
+        .layer(middleware::from_fn_with_state(shared.clone(), guard::confine))
+        .with_state(shared)
+}

@@ -1,0 +1,54 @@
+use crate::support::guide::{ADDRESS, listed, sample_card};
+use crate::support::{AGENT, BrokerProcess, Shell, agent, server};
+
+#[tokio::test]
+async fn acknowledged_cards_and_deletes_survive_a_kill() {
+    let data = Shell::new(&[]);
+    let mut broker = BrokerProcess::start(&data).await;
+    let shell = Shell::new(&["--broker", &broker.url]);
+    shell.write("card.json", sample_card());
+    let _live = agent(&broker.url).await;
+    for address in ["a/b/deleted", ADDRESS] {
+        shell.run(&format!("registry register card.json {address}")).await.text();
+    }
+    shell.run("registry delete a/b/deleted").await.text();
+    // SIGKILL.
+    broker.process.kill().await.unwrap();
+
+    let broker = BrokerProcess::start(&data).await;
+    let shell = Shell::new(&["--broker", &broker.url]);
+    assert_eq!(listed(&shell, "").await, [AGENT, ADDRESS]);
+    assert_eq!(listed(&shell, "--status offline").await, [AGENT, ADDRESS]);
+}
+
+#[tokio::test]
+async fn a_user_in_the_file_logs_in_with_a_hashed_password() {
+    let data = Shell::new(&[]);
+    let hash = data.run_with_input("hash-password", "s3cret\r\n").await.text();
+    let user = format!("name = 'ops'\nprefix = 'com.example'\npassword_hash = '{}'", hash.trim());
+    data.write("broker.toml", format!("[[users]]\n{user}"));
+    let broker = BrokerProcess::start(&data).await;
+    let login = |user| Shell::new(&["--broker", &broker.url.replace("//", user)]);
+
+    let refused = login("//ops:s3cre7@").run("registry list").await.fails_with("refused the login");
+    assert!(!refused.stderr.contains("s3cre7"));
+    let shell = login("//ops:s3cret@");
+    shell.write("card.json", sample_card());
+    shell.run(&format!("registry register card.json {ADDRESS}")).await.text();
+    shell.run("registry register card.json com.other/a/b").await.fails_with("NotAuthorized");
+    assert_eq!(listed(&shell, "").await, [ADDRESS]);
+
+    let _live = server(&shell.common[1]).start_without_http().await.unwrap();
+    let send = format!("send -a {AGENT} --stream count");
+    assert_eq!(shell.run(&format!("{send} --id com.example/tools/cli")).await.text(), "1 2\n");
+    shell.run(&send).await.fails_with("NotAuthorized");
+}
+
+#[tokio::test]
+async fn a_broker_that_cannot_start_names_the_cause() {
+    let shell = Shell::new(&["--port", "0", "--dashboard-port", "0", "--data-dir", "."]);
+    shell.run("broker --host 0.0.0.0").await.fails_with("has no users");
+    shell.run("broker --config missing.toml").await.fails_with("missing.toml");
+    shell.write("broker.toml", "[a2a_registry]\nvalidate = true");
+    shell.run("broker").await.fails_with("line 2, column 1: unknown field `validate`");
+}
