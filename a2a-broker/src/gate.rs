@@ -1,17 +1,19 @@
 //! Applies the users' rights and the registry's rules to what clients do.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use a2akit_core::{A2AError, ErrorKind};
 use a2akit_mqtt_registry::AgentAddress;
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use rmqtt::codec::v5::{PublishAckReason, SubscribeAckReason};
 use rmqtt::context::ServerContext;
 use rmqtt::hook::{Handler, HookResult, Parameter, ReturnType, Type};
 use rmqtt::session::Session;
 use rmqtt::types::{
-    AuthResult, ConnectInfo, From, FromType, Publish, PublishAclResult, PublishResult,
-    SubscribeReturn, TopicName,
+    AuthResult, ClientId, ConnectInfo, From, FromType, Id, Publish, PublishAclResult,
+    PublishResult, SubscribeReturn, TopicName,
 };
 
 use crate::access::Users;
@@ -26,6 +28,8 @@ const REFUSAL: &str = "a2akit-refusal";
 pub(crate) struct Gate {
     keeper: Arc<Keeper>,
     users: Option<Arc<Users>>,
+    /// Who made each session. rmqtt hands one over by client id alone, with its subscriptions.
+    sessions: Arc<Mutex<HashMap<ClientId, Id>>>,
     /// The registry delivers cards itself. rmqtt cannot be told to drop a will, or to drop a message
     /// and acknowledge it, so those go on to this topic, which nobody can name or match.
     nowhere: TopicName,
@@ -34,7 +38,7 @@ pub(crate) struct Gate {
 impl Gate {
     pub fn new(keeper: Arc<Keeper>, users: Option<Users>) -> Self {
         let nowhere = format!("${}", uuid::Uuid::new_v4().simple()).into();
-        Self { keeper, users: users.map(Arc::new), nowhere }
+        Self { keeper, users: users.map(Arc::new), sessions: Arc::default(), nowhere }
     }
 
     pub async fn install(self, context: &ServerContext) {
@@ -46,6 +50,7 @@ impl Gate {
             Type::ClientSubscribeCheckAcl,
             Type::MessagePublish,
             Type::MessagePublishCheckAcl,
+            Type::SessionTerminated,
         ] {
             hooks.add(event, Box::new(self.clone())).await;
         }
@@ -64,6 +69,13 @@ impl Gate {
                 tracing::warn!(client = %id.client_id, "an address is outside its user's prefix");
                 return AuthResult::NotAuthorized;
             }
+            let is_others = |session: &Id| session.username != id.username;
+            if !client.clean_start()
+                && self.sessions.lock().get(&id.client_id).is_some_and(is_others)
+            {
+                tracing::warn!(client = %id.client_id, "the session to resume is another user's");
+                return AuthResult::NotAuthorized;
+            }
         }
         // A will is published with no check of its own.
         let will = client.last_will().and_then(|will| Publish::try_from(will).ok());
@@ -76,7 +88,7 @@ impl Gate {
         }
     }
 
-    fn check_rights(&self, client: &rmqtt::types::Id, message: &Publish) -> Result<(), A2AError> {
+    fn check_rights(&self, client: &Id, message: &Publish) -> Result<(), A2AError> {
         let denied = |reason: &str| A2AError::new(ErrorKind::PermissionDenied, reason);
         if let Some(owner) = message.topic.strip_prefix(DISCOVERY)
             && self.keeper.settings().enable
@@ -154,7 +166,15 @@ impl Handler for Gate {
             Parameter::ClientAuthenticate(client) => {
                 Some(HookResult::AuthResult(self.admit(client).await))
             }
+            Parameter::SessionTerminated(session, _) => {
+                let mut sessions = self.sessions.lock();
+                if sessions.get(&session.id.client_id) == Some(&session.id) {
+                    sessions.remove(&session.id.client_id);
+                }
+                None
+            }
             Parameter::ClientConnected(session) => {
+                self.sessions.lock().insert(session.id.client_id.clone(), session.id.clone());
                 if let Ok(address) = session.id.client_id.parse() {
                     self.keeper.connected(&session.scx, &address, &session.id).await;
                 }

@@ -32,7 +32,7 @@ export class Turn {
     const { message, task, statusUpdate, artifactUpdate } = event;
     if (message) {
       showState(this.#status, "message");
-      appendParts(this.#message, message.parts);
+      appendParts(this.#message, message.parts, false);
     }
     for (const artifact of task?.artifacts ?? []) this.#showArtifact(artifact, false);
     if (artifactUpdate) this.#showArtifact(artifactUpdate.artifact, artifactUpdate.append);
@@ -46,7 +46,7 @@ export class Turn {
     const isRunning = state === "submitted" || state === "working";
     showState(this.#status, state);
     this.#progress.textContent = isRunning ? parts.map((part) => part.text ?? "").join("") : "";
-    if (!isRunning) appendParts(this.#message, parts);
+    if (!isRunning) appendParts(this.#message, parts, false);
     return state;
   }
 
@@ -63,7 +63,7 @@ export class Turn {
     }
     const content = this.#artifactsById.get(artifactId);
     if (!append) content.replaceChildren();
-    appendParts(content, parts);
+    appendParts(content, parts, true);
   }
 
   #record(event) {
@@ -75,12 +75,12 @@ export class Turn {
   }
 }
 
-function appendParts(parent, parts = []) {
-  for (const part of parts) {
+function appendParts(parent, parts, areChunks) {
+  for (const part of parts ?? []) {
     const last = parent.lastElementChild;
     if ("text" in part && last?.matches("p")) last.append(part.text);
     else if ("text" in part) parent.append(element("p", part.text));
-    else if ("raw" in part) appendFile(parent, part);
+    else if ("raw" in part) appendFile(parent, part, areChunks);
     else if ("url" in part) parent.append(element("code", part.url));
     else appendData(parent, part);
   }
@@ -99,12 +99,18 @@ function appendData(parent, { data }) {
 
 const fileChunks = new WeakMap();
 
-/** A part continues the file before it, unless it brings another name. */
-function appendFile(parent, { raw, filename }) {
+/** A chunk continues the file before it, unless it brings another name or media type. */
+function appendFile(parent, { raw, filename, mediaType }, isChunk) {
   let link = parent.lastElementChild;
-  if (!fileChunks.has(link) || (filename && filename !== link.download)) {
+  const continues =
+    isChunk &&
+    fileChunks.has(link) &&
+    (!filename || filename === link.download) &&
+    (!mediaType || mediaType === link.dataset.mediaType);
+  if (!continues) {
     link = parent.appendChild(element("a"));
     link.download = filename ?? "file";
+    link.dataset.mediaType = mediaType ?? "";
     fileChunks.set(link, []);
   }
   fileChunks.get(link).push(Uint8Array.from(atob(raw), (byte) => byte.charCodeAt(0)));

@@ -7,7 +7,10 @@ use a2akit_mqtt_registry::{AgentAddress, AgentEntry, AgentStatus, StatusSource};
 use bytes::Bytes;
 use rmqtt::types::{CodecPublish, Publish, QoS};
 
+use crate::policy::invalid_card;
 use crate::topics::DISCOVERY;
+
+const MAX_PROPERTY_BYTES: usize = 4096;
 
 /// A card that the broker holds.
 #[derive(Clone, Debug)]
@@ -41,6 +44,36 @@ fn property<'a>(message: &'a Publish, name: &str) -> Option<&'a str> {
 pub(super) fn stated_status(message: &Publish) -> AgentStatus {
     let status = property(message, AgentStatus::PROPERTY).and_then(|it| it.parse().ok());
     status.unwrap_or(AgentStatus::Unknown)
+}
+
+/// Properties are held and delivered with a card, and would otherwise be a way around its size limit.
+pub(super) fn check_properties(message: &Publish) -> Result<(), A2AError> {
+    let Some(it) = &message.properties else { return Ok(()) };
+    // On the wire, a pair also has an identifier and two lengths.
+    let pairs = it.user_properties.iter().map(|(key, value)| key.len() + value.len() + 5);
+    let texts = it.content_type.iter().chain(&it.response_topic).map(|text| text.len());
+    let bytes: usize = pairs.chain(texts).chain(it.correlation_data.iter().map(Bytes::len)).sum();
+    if bytes > MAX_PROPERTY_BYTES {
+        return Err(invalid_card(format!(
+            "the card's MQTT properties have {bytes} bytes; the limit is {MAX_PROPERTY_BYTES}"
+        )));
+    }
+    Ok(())
+}
+
+/// A received message is made of slices of its connection's read buffer, and would keep it all alive.
+pub(super) fn detached(mut message: Publish) -> Publish {
+    message.payload = Bytes::copy_from_slice(&message.payload);
+    message.topic = message.topic.to_string().into();
+    let it = message.properties.get_or_insert_default();
+    let pairs = it.user_properties.iter_mut().flat_map(|(key, value)| [key, value]);
+    for text in pairs.chain(&mut it.content_type).chain(&mut it.response_topic) {
+        *text = text.to_string().into();
+    }
+    it.correlation_data = it.correlation_data.as_deref().map(Bytes::copy_from_slice);
+    // An alias has meaning only on the connection that it came by.
+    it.topic_alias = None;
+    message
 }
 
 /// A card with no properties. Empty JSON clears it.

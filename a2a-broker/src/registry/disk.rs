@@ -3,8 +3,7 @@
 //! `cards.redb` has two tables. `meta` holds the `format`, and `cards` maps each address to its
 //! JSON as published. Statuses are not stored, since every agent is offline after a restart.
 
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use a2akit_core::{A2AError, ErrorKind};
 use a2akit_mqtt_registry::AgentAddress;
@@ -41,7 +40,7 @@ impl Disk {
             invalid_config(format!("{} cannot be used: {cause}", path.display()))
         };
         std::fs::create_dir_all(folder).map_err(|error| unusable(&error))?;
-        let database = match Database::builder().set_cache_size(CACHE_BYTES).create(&path) {
+        let database = match open_database(&path) {
             Err(DatabaseError::DatabaseAlreadyOpen) => {
                 return Err(unusable(&"another broker has it open; give each its own directory"));
             }
@@ -54,7 +53,7 @@ impl Disk {
         }
         let cards = read(&database).map_err(|error| unusable(&error))?;
         let (writes, queue) = mpsc::unbounded_channel();
-        tokio::spawn(write_batches(Arc::new(database), queue));
+        tokio::spawn(write_batches(database, path, queue));
         Ok((Self { writes }, cards))
     }
 
@@ -65,6 +64,10 @@ impl Disk {
         let _ = self.writes.send(Write { address, json, done });
         outcome.await.unwrap_or_else(|_| Err(super::stopped()))
     }
+}
+
+fn open_database(path: &Path) -> Result<Database, DatabaseError> {
+    Database::builder().set_cache_size(CACHE_BYTES).create(path)
 }
 
 /// Marks a new file with the current format.
@@ -90,19 +93,29 @@ fn read(database: &Database) -> Result<Cards, redb::Error> {
 }
 
 /// Writes that arrive during one flush share the next, so many agents can register at once.
-async fn write_batches(database: Arc<Database>, mut queue: mpsc::UnboundedReceiver<Write>) {
-    let mut batch = Vec::new();
+async fn write_batches(
+    database: Database,
+    path: PathBuf,
+    mut queue: mpsc::UnboundedReceiver<Write>,
+) {
+    let (mut open, mut batch) = (Some(database), Vec::new());
     while queue.recv_many(&mut batch, MAX_BATCH).await > 0 {
-        let (database, batch) = (database.clone(), std::mem::take(&mut batch));
+        let (database, path, batch) = (open.take(), path.clone(), std::mem::take(&mut batch));
         let flush = tokio::task::spawn_blocking(move || {
-            let outcome = commit(&database, &batch).map_err(|error| {
+            // After one I/O error redb refuses every write, until the file is opened again.
+            let database =
+                database.map_or_else(|| open_database(&path), Ok).map_err(redb::Error::from);
+            let committed =
+                database.and_then(|database| commit(&database, &batch).map(|()| database));
+            let outcome = committed.as_ref().map(drop).map_err(|error| {
                 tracing::error!(%error, "cards cannot be saved");
                 A2AError::new(ErrorKind::Unavailable, "the broker cannot write to its disk")
             });
             batch.into_iter().for_each(|write| drop(write.done.send(outcome.clone())));
+            committed.ok()
         });
         // After a panic, each writer finds its channel closed.
-        let _ = flush.await;
+        open = flush.await.ok().flatten();
     }
 }
 

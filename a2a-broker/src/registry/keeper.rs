@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 use rmqtt::context::ServerContext;
 use rmqtt::types::{From, Id, Publish};
 
-use super::card::{marked, stated_status};
+use super::card::{check_properties, marked, stated_status};
 use super::store::{Slot, Store};
 use crate::RegistrySettings;
 use crate::policy::Policy;
@@ -50,6 +50,7 @@ impl Keeper {
         let settings = self.settings();
         let is_delete = message.payload.is_empty();
         if settings.enable && !is_delete {
+            check_properties(&message)?;
             self.policy.check(&message.payload, &settings).await?;
         }
         let slot = self.store.lock(address).await;
@@ -57,8 +58,10 @@ impl Keeper {
             return slot.write(context, from, message).await;
         }
         let stated = stated_status(&message);
-        let same_card = slot.message().is_some_and(|held| held.payload == message.payload);
-        let is_farewell = stated == Offline && same_card;
+        let is_farewell = stated == Offline
+            && slot.message().is_some_and(|held| {
+                held.payload == message.payload && stated_status(&held) != Offline
+            });
         if !is_delete && !is_farewell {
             self.policy.count(address, &settings)?;
         }
@@ -73,7 +76,7 @@ impl Keeper {
         Ok(())
     }
 
-    /// A will that is not a valid card still marks the card that is there.
+    /// A will was written at connect, so it only marks a card that has been acknowledged since.
     pub async fn will(
         &self,
         context: &ServerContext,
@@ -83,14 +86,20 @@ impl Keeper {
     ) -> Result<(), A2AError> {
         let settings = self.settings();
         let is_valid = will.retain
+            && check_properties(&will).is_ok()
             && (will.payload.is_empty()
                 || self.policy.check(&will.payload, &settings).await.is_ok());
         let slot = self.store.lock(address).await;
         let is_obsolete = |holder: &Holder| holder.id != from.id || holder.saw_delete;
-        if self.holders.lock().get(address).is_some_and(is_obsolete) {
-            return Ok(());
-        }
-        let Some(card) = is_valid.then_some(will).or_else(|| slot.message()) else { return Ok(()) };
+        let will = is_valid.then_some(will);
+        let card = match self.holders.lock().get(address) {
+            Some(holder) if is_obsolete(holder) => None,
+            _ if will.as_ref().is_some_and(|will| will.payload.is_empty()) => will,
+            Some(_) => slot.message().or(will),
+            // The will was delayed, and its card may have been deleted meanwhile.
+            None => slot.message(),
+        };
+        let Some(card) = card else { return Ok(()) };
         slot.write(context, Some(from), marked(card, Offline, StatusSource::Lwt)).await
     }
 

@@ -92,12 +92,9 @@ impl Slot<'_> {
         &self,
         context: &ServerContext,
         from: Option<From>,
-        mut message: Publish,
+        message: Publish,
     ) -> Result<(), A2AError> {
-        // The payload is a slice of the connection's read buffer, and would keep it all alive.
-        message.payload = message.payload.to_vec().into();
-        // An alias has meaning only on the connection that it came by.
-        message.properties.get_or_insert_default().topic_alias = None;
+        let message = card::detached(message);
         let held = self.message().map(|held| held.payload.clone()).unwrap_or_default();
         if let Some(disk) = self.store.disk.as_ref().filter(|_| held != message.payload) {
             disk.write(self.address.clone(), message.payload.clone()).await?;

@@ -55,11 +55,23 @@ async fn the_rate_limit_counts_only_accepted_cards_and_only_for_their_agent() {
     broker.registry().register(&"a/b/other".parse().unwrap(), card("4").to_string()).await.unwrap();
 
     let farewell = retained(TOPIC, card("2").to_string(), &[("a2a-status", "offline")]);
-    agent.offer(farewell).await.unwrap();
+    agent.offer(farewell.clone()).await.unwrap();
+    assert_refused(agent.offer(farewell).await, QuotaExceeded, "registration_rate_limit");
     observer.exchange([]).await;
     drop(agent);
-    assert_eq!(observer.next_words().await, "Will offline lwt");
+    assert_eq!(observer.next_words().await, "2 offline lwt");
     crate::fixtures::agent(&broker, None).await.offer_card("").await.unwrap();
+}
+
+#[tokio::test]
+async fn properties_are_no_way_around_the_size_limit() {
+    let broker = start(RegistrySettings::default()).await;
+    let padded = retained(TOPIC, card("Ops").to_string(), &[("pad", &"x".repeat(5000))]);
+    assert_refused(
+        agent(&broker, None).await.offer(padded).await,
+        PayloadFormatInvalid,
+        "properties",
+    );
 }
 
 #[tokio::test]

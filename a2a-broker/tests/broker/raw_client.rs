@@ -50,12 +50,21 @@ impl RawClient {
         will: Option<LastWill>,
         login: Option<Login>,
     ) -> Result<Self, ConnectReturnCode> {
-        let socket = TcpStream::connect(broker).await.unwrap();
-        socket.set_nodelay(true).unwrap();
-        let marker_topic = format!("$a2a/v1/reply/{client_id}/marker");
-        let mut client = Self { socket, unread: BytesMut::new(), marker_topic };
         let client_id = client_id.to_owned();
         let connect = Connect { keep_alive: 600, client_id, clean_start: true, properties: None };
+        Self::open_with(broker, connect, will, login).await
+    }
+
+    pub async fn open_with(
+        broker: SocketAddr,
+        connect: Connect,
+        will: Option<LastWill>,
+        login: Option<Login>,
+    ) -> Result<Self, ConnectReturnCode> {
+        let socket = TcpStream::connect(broker).await.unwrap();
+        socket.set_nodelay(true).unwrap();
+        let marker_topic = format!("$a2a/v1/reply/{}/marker", connect.client_id);
+        let mut client = Self { socket, unread: BytesMut::new(), marker_topic };
         client.send([Packet::Connect(connect, will, login)]).await;
         let Some(Packet::ConnAck(ack)) = client.next().await else { panic!("no CONNACK came") };
         if ack.code != ConnectReturnCode::Success {

@@ -37,9 +37,9 @@ async fn a_status_that_the_agent_states_keeps_it_as_the_source() {
 }
 
 #[tokio::test]
-async fn a_will_replaces_clears_or_only_marks_the_card() {
+async fn a_will_clears_or_marks_the_card_and_never_replaces_it() {
     for (payload, outcome) in [
-        (card("Will").to_string(), "Will offline lwt"),
+        (card("Will").to_string(), "Ops offline lwt"),
         (String::new(), "gone"),
         ("not a card".to_owned(), "Ops offline lwt"),
     ] {

@@ -5,7 +5,7 @@ use a2akit_core::ErrorKind;
 use a2akit_mqtt_registry::{BrokerOptions, CardEditor, Directory};
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{
-    ConnectReturnCode, Filter, LastWill, Login, Packet, PubAckReason, Publish, Subscribe,
+    Connect, ConnectReturnCode, Filter, LastWill, Login, Packet, PubAckReason, Publish, Subscribe,
     SubscribeReasonCode,
 };
 
@@ -39,6 +39,25 @@ fn call(topic: &str, reply_to: Option<String>) -> Publish {
     let mut message = Publish { retain: false, ..retained(topic, "{}", &[]) };
     message.properties.as_mut().unwrap().response_topic = reply_to;
     message
+}
+
+#[tokio::test]
+async fn only_its_own_user_resumes_a_session() {
+    let broker = with_users().start().await.unwrap();
+    let resume = async |user| {
+        let connect = Connect {
+            keep_alive: 600,
+            client_id: AGENT.into(),
+            clean_start: false,
+            properties: None,
+        };
+        RawClient::open_with(broker.local_addr(), connect, None, Some(Login::new(user, PASSWORD)))
+            .await
+    };
+    let _first = resume("factory").await.unwrap();
+    assert_eq!(resume("ops").await.err(), Some(ConnectReturnCode::NotAuthorized));
+    let _second = resume("factory").await.unwrap();
+    login(&broker, "ops", AGENT).await.unwrap();
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use a2akit_broker::RegistrySettings;
 use a2akit_core::{CardDocument, json};
 use a2akit_mqtt_registry::{CardProblem, CardReport};
 use anyhow::{Context, Result, ensure};
@@ -54,7 +55,13 @@ pub(super) fn card_value(document: &CardDocument) -> Value {
 
 fn validate(path: &Path, for_emqx: bool, options: &Options) -> Result<()> {
     let card = read_card_file(path)?;
-    let CardReport { problems, emqx_problems, .. } = CardReport::of(card.json.as_bytes())?;
+    let CardReport { mut problems, emqx_problems, .. } = CardReport::of(card.json.as_bytes())?;
+    if card.json.len() > RegistrySettings::default().max_card_size as usize {
+        problems.push(CardProblem {
+            path: "$".into(),
+            problem: "is larger than the default max_card_size",
+        });
+    }
     if options.wants_json() {
         print_json(&json!({
             "valid": problems.is_empty(),

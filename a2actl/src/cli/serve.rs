@@ -61,12 +61,12 @@ struct Listener {
 }
 
 impl Listener {
-    async fn start(&self, dashboard: DashboardBuilder) -> Result<Dashboard> {
+    async fn start(&self, dashboard: DashboardBuilder, options: &Options) -> Result<Dashboard> {
         let address = SocketAddr::new(self.dashboard_host, self.dashboard_port);
         if !address.ip().is_loopback() {
             note("warning: the dashboard's token crosses the network unencrypted; use a TLS proxy");
         }
-        Ok(dashboard.start(address).await?)
+        Ok(options.ca.iter().fold(dashboard, DashboardBuilder::ca_file).start(address).await?)
     }
 }
 
@@ -86,7 +86,7 @@ impl BrokerCommand {
         let dashboard = Dashboard::of(&broker).config_file(&file);
         let dashboard =
             options.admin_token.iter().cloned().fold(dashboard, DashboardBuilder::token);
-        let dashboard = self.dashboard.start(dashboard).await?;
+        let dashboard = self.dashboard.start(dashboard, options).await?;
         let [data_dir, file] = [data_dir, file].map(|path| path.display().to_string());
         let link = dashboard.link();
         announce(
@@ -103,7 +103,8 @@ impl BrokerCommand {
 impl DashboardCommand {
     pub async fn run(self, options: &Options) -> Result<()> {
         let stop = stop_signal()?;
-        let dashboard = self.dashboard.start(DashboardBuilder::new(options.registry()?)).await?;
+        let dashboard =
+            self.dashboard.start(DashboardBuilder::new(options.registry()?), options).await?;
         announce([("dashboard", dashboard.link())], options)?;
         stop.await;
         Ok(())

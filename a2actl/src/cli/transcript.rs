@@ -17,8 +17,8 @@ pub(super) struct Transcript {
     save_dir: Option<PathBuf>,
     /// The artifact whose text has left the line unfinished.
     open_artifact: Option<Id>,
-    /// How many parts of each task's artifacts have been shown. A later turn repeats them.
-    shown: HashMap<(Id, Id), usize>,
+    /// What has been shown of each task's artifacts. A later turn repeats or revises it.
+    shown: HashMap<(Id, Id), Vec<Part>>,
     /// The artifacts that this turn has changed, whose files are saved once they are whole.
     changed: Vec<Id>,
 }
@@ -47,14 +47,13 @@ impl Transcript {
             print_json(event)?;
         }
         match event {
-            Event::Message(message) => {
-                self.show_whole(&message.parts)?;
-                self.save_files(&message.parts, "")
-            }
+            Event::Message(message) => self.show_message(&message.parts),
             Event::Task(task) => {
                 for artifact in &task.artifacts {
                     let shown = self.shown.get(&(task.id.clone(), artifact.artifact_id.clone()));
-                    self.show_artifact(&task.id, artifact, shown.copied().unwrap_or(0), true)?;
+                    let skip =
+                        shown.filter(|shown| artifact.parts.starts_with(shown)).map(Vec::len);
+                    self.show_artifact(&task.id, artifact, skip.unwrap_or(0), skip.is_some())?;
                 }
                 self.show_status(&task.status)
             }
@@ -85,8 +84,7 @@ impl Transcript {
         self.end_line()?;
         let is_answer = status.state.is_settled() && !status.state.is_failure();
         if let Some(message) = status.message.as_ref().filter(|_| is_answer) {
-            self.show_whole(&message.parts)?;
-            self.save_files(&message.parts, "")?;
+            self.show_message(&message.parts)?;
         }
         if !self.as_json {
             let progress = if status.state.is_settled() { "".into() } else { status.text() };
@@ -98,7 +96,10 @@ impl Transcript {
     fn show_artifact(&mut self, task: &Id, it: &Artifact, skip: usize, append: bool) -> Result<()> {
         let parts = it.parts.get(skip..).unwrap_or_default();
         let shown = self.shown.entry((task.clone(), it.artifact_id.clone())).or_default();
-        *shown = parts.len() + if append { *shown } else { 0 };
+        if !append {
+            shown.clear();
+        }
+        shown.extend_from_slice(parts);
         if !parts.is_empty() && !self.changed.contains(&it.artifact_id) {
             self.changed.push(it.artifact_id.clone());
         }
@@ -108,10 +109,12 @@ impl Transcript {
         self.show_parts(parts, &it.artifact_id)
     }
 
-    fn show_whole(&mut self, parts: &[Part]) -> Result<()> {
+    fn show_message(&mut self, parts: &[Part]) -> Result<()> {
         self.end_line()?;
         self.show_parts(parts, &Id::default())?;
-        self.end_line()
+        self.end_line()?;
+        // A message never comes in chunks, so each part is a file of its own.
+        parts.chunks(1).try_for_each(|part| self.save_files(part, ""))
     }
 
     fn show_parts(&mut self, parts: &[Part], artifact: &Id) -> Result<()> {
@@ -136,11 +139,14 @@ impl Transcript {
         self.open_artifact.take().map_or(Ok(()), |_| print(""))
     }
 
-    /// Neighbouring parts are chunks of one file, unless one brings another name.
+    /// Neighbouring parts are chunks of one file, unless one brings another name or media type.
     fn save_files(&self, mut parts: &[Part], default_name: &str) -> Result<()> {
         while let Some(start) = parts.iter().position(|part| part.as_raw().is_some()) {
-            let name = &parts[start].filename;
-            let continues = |part: &&Part| part.filename.is_none() || part.filename == *name;
+            let Part { filename: name, media_type, .. } = &parts[start];
+            let continues = |part: &&Part| {
+                (part.filename.is_none() || part.filename == *name)
+                    && (part.media_type.is_none() || part.media_type == *media_type)
+            };
             let chunks = parts[start..].iter().take_while(continues);
             let chunks: Vec<&[u8]> = chunks.map_while(|part| Some(&part.as_raw()?[..])).collect();
             parts = &parts[start + chunks.len()..];
@@ -156,5 +162,27 @@ impl Transcript {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use a2akit_core::TaskState;
+
+    use super::*;
+
+    #[test]
+    fn a_revised_artifact_is_saved_and_a_repeated_one_is_not() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut transcript = Transcript::new(false, Some(folder.path().into()));
+        for content in ["first", "first", "second"] {
+            let artifacts = vec![Artifact::new(Part::raw(content)).id("draft")];
+            let task =
+                Task { artifacts, status: TaskState::InputRequired.into(), ..Task::default() };
+            transcript.show(&Event::Task(task.clone())).unwrap();
+            transcript.finish(Some(&task)).unwrap();
+        }
+        assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+        assert_eq!(std::fs::read(folder.path().join("file-2")).unwrap(), b"second");
     }
 }

@@ -39,8 +39,7 @@ impl Call {
     /// Only a registered agent can be called, never a URL of the page's choosing.
     async fn client(&self, shared: &Shared) -> Result<A2AClient> {
         let agent = shared.feed.agent(&self.address)?;
-        // Someone is waiting, and can press Send again.
-        let caller = Caller::new(A2AClient::builder().retries(1), Some(Secret::from(&self.token)));
+        let caller = Caller::new(shared.client.clone(), Some(Secret::from(&self.token)));
         let directory = match &shared.reach {
             Reach::Directory(directory) => directory.clone(),
             Reach::OpenBroker(url) => {

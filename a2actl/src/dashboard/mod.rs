@@ -15,6 +15,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use a2akit_broker::Broker;
+use a2akit_client::{A2AClient, ClientBuilder};
 use a2akit_core::{A2AError, ErrorKind, Secret};
 use a2akit_mqtt_registry::BrokerOptions;
 use axum::routing::{get, post};
@@ -42,6 +43,7 @@ pub struct Dashboard {
 pub struct DashboardBuilder {
     source: Source,
     reach: Reach,
+    client: ClientBuilder,
     token: Option<Secret>,
     config_file: Option<PathBuf>,
 }
@@ -51,6 +53,7 @@ struct Shared {
     source: Source,
     feed: Feed,
     reach: Reach,
+    client: ClientBuilder,
     token: Secret,
     is_on_loopback: bool,
     /// Locked while settings are saved, so that the file and the broker end up with the same ones.
@@ -99,12 +102,20 @@ impl fmt::Debug for Dashboard {
 
 impl DashboardBuilder {
     pub(crate) fn new(source: Source) -> Self {
-        Self { source, reach: Reach::Endpoints, token: None, config_file: None }
+        // Someone is waiting, and can press Send again.
+        let client = A2AClient::builder().retries(1);
+        Self { source, reach: Reach::Endpoints, client, token: None, config_file: None }
     }
 
     /// Sets the token. By default, each start makes one up.
     pub fn token(mut self, token: impl Into<Secret>) -> Self {
         self.token = Some(token.into());
+        self
+    }
+
+    /// Trusts the certificate authorities in this PEM file for agents, beside the system's.
+    pub fn ca_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.client = self.client.ca_file(path);
         self
     }
 
@@ -142,6 +153,7 @@ impl DashboardBuilder {
             feed: Feed::start(first, later, stop.clone()),
             reach: directory.map_or(self.reach, Reach::Directory),
             source: self.source,
+            client: self.client,
             token: token.clone(),
             is_on_loopback: local_addr.ip().is_loopback(),
             config_file: Mutex::new(self.config_file),

@@ -89,6 +89,14 @@ async fn chat_saves_files_under_safe_names_and_overwrites_none() {
     }
 }
 
+#[tokio::test]
+async fn the_unnamed_files_of_a_message_stay_apart() {
+    let (shell, _agent, _broker) = shell_and_agent().await;
+    shell.run("send --skill scripts pair --save-dir out").await.text();
+    let saved = ["file", "file-2"].map(|name| std::fs::read(shell.path("out").join(name)).unwrap());
+    assert_eq!(saved, [b"one", b"two"]);
+}
+
 #[cfg(unix)]
 #[tokio::test]
 async fn ctrl_c_cancels_the_task_and_the_chat_goes_on() {

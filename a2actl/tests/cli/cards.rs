@@ -19,6 +19,10 @@ async fn validate_names_each_problem_for_both_brokers() {
     let card = AgentCard::new("Pure", "", "1").skill(AgentSkill::new("a", "A", ""));
     let mut card = json!(card.interface(AgentInterface::json_rpc("https://pure.example")));
     shell.run_with_input("card validate --emqx -", &card.to_string()).await.text();
+    let mut large = card.clone();
+    large["description"] = "x".repeat(70_000).into();
+    let verdict = shell.run_with_input("card validate -", &large.to_string()).await;
+    assert!(verdict.fails_with("not valid").stdout.contains("max_card_size"));
     card["skills"][0]["tags"] = json!(["fine", {}]);
     card["iconUrl"] = json!(null);
     let report = shell.run_with_input("card validate - -o json", &card.to_string()).await;

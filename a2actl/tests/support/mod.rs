@@ -170,6 +170,7 @@ async fn execute(context: RequestContext, events: SessionEventProcessor) -> Resu
             writer.finish(Part::raw("second")).await?;
             events.complete().await
         }
+        "pair" => events.send_message(vec![Part::raw("one"), Part::raw("two")]).await,
         _ => events.send_message(context.message().parts.clone()).await,
     }
 }
