@@ -42,6 +42,8 @@ async fn a_user_in_the_file_logs_in_with_a_hashed_password() {
     let send = format!("send -a {AGENT} --stream count");
     assert_eq!(shell.run(&format!("{send} --id com.example/tools/cli")).await.text(), "1 2\n");
     shell.run(&send).await.fails_with("NotAuthorized");
+    let chat = format!("chat -a {AGENT} --id com.example/tools/chat");
+    assert!(shell.run_with_input(&chat, "ask\ntea\n").await.text().ends_with("You chose tea\n"));
 }
 
 #[tokio::test]
