@@ -90,13 +90,18 @@ fn fit(stored: &[Arc<Message>], own: &str, mut budget: usize) -> (Vec<ChatMessag
     let latest = stored.iter().rev().filter(|it| task_of(it).is_some_and(|id| seen.insert(id)));
     let mut tasks = Vec::new();
     for record in latest.filter_map(|message| Record::read(message)) {
-        let gists = [record.gist(usize::MAX), record.gist(cut_after)].into_iter().flatten();
-        let whole = record.questions.is_empty().then_some(record.messages);
-        let fitting = whole.into_iter().chain(gists).find_map(|messages| {
-            let bytes = serde_json::to_vec(&messages).ok()?.len();
-            Some((messages, budget.checked_sub(bytes)?))
-        });
-        let Some((messages, left)) = fitting else {
+        let left_after =
+            |messages: &[ChatMessage]| budget.checked_sub(serde_json::to_vec(messages).ok()?.len());
+        let fitting = if record.questions.is_empty()
+            && let Some(left) = left_after(&record.messages)
+        {
+            Some((left, record.messages))
+        } else {
+            let mut gists =
+                [usize::MAX, cut_after].into_iter().filter_map(|bytes| record.gist(bytes));
+            gists.find_map(|gist| Some((left_after(&gist)?, gist)))
+        };
+        let Some((left, messages)) = fitting else {
             is_full = true;
             break;
         };
