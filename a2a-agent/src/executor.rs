@@ -26,15 +26,13 @@ impl AgentExecutor for AIAgent {
         let (reporter, reports) = Reporter::channel();
         let run =
             async { tokio::try_join!(self.turn(&context, reporter), relay(reports, &events)) };
-        let ran = tokio::select! {
+        let (stop, ()) = tokio::select! {
             biased;
             // The server drops this only after `cancel`, and by then the model would have taken a
             // cancelled peer for a tool's result, and gone on.
-            () = context.cancellation_token().cancelled() => None,
-            ran = run => Some(ran),
+            () = context.cancellation_token().cancelled() => std::future::pending().await,
+            ran = run => ran?,
         };
-        let Some(ran) = ran else { return std::future::pending().await };
-        let (stop, ()) = ran?;
         match stop {
             Ok(Stop::Answer(_)) => {
                 events.send_task_event(chunk(String::new()).append(true).last_chunk(true)).await?;
