@@ -55,6 +55,11 @@ pub async fn chunks(events: &mut EventStream) -> Result<Vec<String>, A2AError> {
     Ok(chunks)
 }
 
+/// Streams a message, and joins the text of every event.
+pub async fn streamed_text(client: &A2AClient, text: &str) -> Result<String, A2AError> {
+    client.stream(text).await?.map_ok(|event| event.text().into_owned()).try_collect().await
+}
+
 /// The chunks of `stream N`.
 pub fn counted(count: usize) -> Vec<String> {
     (0..count).map(|index| format!("{index} ")).collect()

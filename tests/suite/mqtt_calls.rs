@@ -120,14 +120,7 @@ async fn a_task_outlasts_every_time_out_and_runs_once(broker: TestBroker) {
         ..CallTimeouts::default()
     };
     let client = found(A2AClient::builder().mqtt_timeouts(timeouts), broker.url()).await.unwrap();
-    let streamed = async {
-        client
-            .stream("go")
-            .await?
-            .map_ok(|event| event.text().into_owned())
-            .try_collect::<String>()
-            .await
-    };
+    let streamed = streamed_text(&client, "go");
     let (sent, streamed) = tokio::join!(client.send_message("go"), streamed);
     assert_eq!((&*sent.unwrap().text(), &*streamed.unwrap()), ("1", "1"));
 }

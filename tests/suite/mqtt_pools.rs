@@ -60,14 +60,7 @@ async fn a_slow_call_runs_on_one_member_only(broker: TestBroker) {
     }));
     let _members = [member(&broker, "a", slow.clone()).await, member(&broker, "b", slow).await];
     let client = client(&broker).await;
-    let streamed = async {
-        client
-            .stream("go")
-            .await?
-            .map_ok(|event| event.text().into_owned())
-            .try_collect::<String>()
-            .await
-    };
+    let streamed = streamed_text(&client, "go");
     let (asked, streamed) = tokio::join!(client.ask("go"), streamed);
     assert_eq!((&*asked.unwrap().text(), &*streamed.unwrap()), ("2", "2"));
 }
