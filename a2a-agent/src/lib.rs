@@ -34,10 +34,6 @@ pub use schemars::{self, JsonSchema};
 pub use tool::McpTools;
 pub use tool::{Tool, ToolSpec, tool_fn};
 
-fn invalid_config(problem: impl Into<String>) -> a2akit_core::A2AError {
-    a2akit_core::A2AError::new(a2akit_core::ErrorKind::InvalidConfig, problem)
-}
-
 /// The start of `text`, in at most `bytes`.
 fn clip(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 
 use a2akit_core::A2AError;
 
-use crate::{Broker, BrokerConfig, RegistrySettings, ServerCertificate, User, invalid_config};
+use crate::{Broker, BrokerConfig, RegistrySettings, ServerCertificate, User};
 
 /// The settings of a [`Broker`] that has not started yet.
 ///
@@ -90,7 +90,7 @@ impl BrokerBuilder {
                 "the broker cannot listen on {:?} ({cause}): write HOST:PORT, such as 127.0.0.1:1883",
                 self.address
             );
-            invalid_config(message)
+            A2AError::invalid_config(message)
         };
         let found = tokio::net::lookup_host(&self.address).await.map_err(|e| invalid(&e))?;
         // `localhost` has both families, and more clients try IPv4.
@@ -106,7 +106,7 @@ impl BrokerBuilder {
             "the broker has no users, so anyone who reaches {address} could replace any \
              card: add users, listen on 127.0.0.1, or set `allow_anonymous`"
         );
-        Err(invalid_config(message))
+        Err(A2AError::invalid_config(message))
     }
 }
 

@@ -9,7 +9,7 @@ use a2akit_core::A2AError;
 use serde::Deserialize;
 use toml_edit::{DocumentMut, Item, Table};
 
-use crate::{RegistrySettings, User, invalid_config};
+use crate::{RegistrySettings, User};
 
 const REGISTRY_TABLE: &str = "a2a_registry";
 
@@ -129,5 +129,5 @@ fn mistake(path: &Path, text: &str, span: Option<Range<usize>>, problem: &str) -
 }
 
 fn unusable(path: &Path, cause: impl Display) -> A2AError {
-    invalid_config(format!("{}: {cause}", path.display()))
+    A2AError::invalid_config(format!("{}: {cause}", path.display()))
 }

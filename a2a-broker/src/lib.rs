@@ -37,7 +37,3 @@ pub use builder::BrokerBuilder;
 pub use config::{BrokerConfig, ListenerConfig, ServerCertificate};
 pub use policy::{RegistrySettings, TrustedPrefix};
 pub use registry::{CardRegistry, RegisteredCard};
-
-fn invalid_config(message: impl Into<String>) -> a2akit_core::A2AError {
-    a2akit_core::A2AError::new(a2akit_core::ErrorKind::InvalidConfig, message)
-}

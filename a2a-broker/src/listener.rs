@@ -9,8 +9,8 @@ use std::time::Duration;
 use a2akit_core::A2AError;
 use rmqtt::net::{Builder, Listener};
 
+use crate::ServerCertificate;
 use crate::retained::MAX_TOPIC_LEVELS;
-use crate::{ServerCertificate, invalid_config};
 
 /// Twice the largest A2A request.
 const MAX_PACKET_BYTES: u32 = 64 << 20;
@@ -48,13 +48,13 @@ pub(crate) fn bind(
                 }
                 _ => error.to_string(),
             };
-            invalid_config(format!("the broker cannot listen on {address}: {cause}"))
+            A2AError::invalid_config(format!("the broker cannot listen on {address}: {cause}"))
         })?;
     let Some(ServerCertificate { certificate, key }) = tls else { return Ok((listener, bound)) };
     let listener = listener.tls().map_err(|_| {
         // The parser's errors quote lines of the files.
         let unreadable = |file: &&Path| Some((path(file), std::fs::read(file).err()?));
-        invalid_config(match [&**certificate, key].iter().find_map(unreadable) {
+        A2AError::invalid_config(match [&**certificate, key].iter().find_map(unreadable) {
             Some((file, error)) => format!("{file} cannot be used for TLS: {error}"),
             None => format!(
                 "{} and {} must be a PEM certificate and its unencrypted PEM private key",

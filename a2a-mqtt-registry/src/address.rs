@@ -5,8 +5,6 @@ use std::sync::Arc;
 
 use a2akit_core::A2AError;
 
-use crate::invalid_config;
-
 /// Keeps every topic that holds an address far below MQTT's limit.
 const MAX_PART_BYTES: usize = 1024;
 
@@ -81,7 +79,7 @@ pub(crate) fn check_part(name: &str, part: &str) -> Result<(), A2AError> {
     } else {
         return Ok(());
     };
-    Err(invalid_config(format!("the {name} part of the agent address {problem}")))
+    Err(A2AError::invalid_config(format!("the {name} part of the agent address {problem}")))
 }
 
 impl FromStr for AgentAddress {
@@ -91,7 +89,7 @@ impl FromStr for AgentAddress {
         let mut parts = text.split('/');
         let [Some(org), Some(unit), Some(agent), None] = std::array::from_fn(|_| parts.next())
         else {
-            return Err(invalid_config(format!(
+            return Err(A2AError::invalid_config(format!(
                 "the agent address {text:?} must have three parts, ORG/UNIT/AGENT, such as \
                  com.example/demo/greeter"
             )));

@@ -47,7 +47,3 @@ pub use presence::{AgentStatus, StatusSource};
 pub use registration::{Registration, RegistrationOptions, RegistrationState};
 pub use subscription::{Subscription, TopicMessage};
 pub use validation::{CardProblem, CardReport, card_object, card_problems};
-
-fn invalid_config(message: impl Into<String>) -> a2akit_core::A2AError {
-    a2akit_core::A2AError::new(a2akit_core::ErrorKind::InvalidConfig, message)
-}

@@ -6,8 +6,6 @@ use std::str::FromStr;
 use a2akit_core::A2AError;
 use rumqttc::v5::mqttbytes::v5::Publish;
 
-use crate::invalid_config;
-
 const STATUS: &str = AgentStatus::PROPERTY;
 const STATUS_SOURCE: &str = StatusSource::PROPERTY;
 const INSTANCE: &str = "a2a-instance";
@@ -50,7 +48,9 @@ impl FromStr for AgentStatus {
 
     fn from_str(name: &str) -> Result<Self, A2AError> {
         Self::named(name).ok_or_else(|| {
-            invalid_config(format!("{name:?} is not a status: use online, offline or unknown"))
+            A2AError::invalid_config(format!(
+                "{name:?} is not a status: use online, offline or unknown"
+            ))
         })
     }
 }

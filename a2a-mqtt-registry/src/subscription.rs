@@ -5,7 +5,7 @@ use bytes::Bytes;
 use tokio::time::{Instant, sleep_until};
 
 use crate::mqtt::{Backoff, Connection, Endpoint, Request};
-use crate::{AgentAddress, BrokerOptions, invalid_config};
+use crate::{AgentAddress, BrokerOptions};
 
 /// The messages under a topic filter, on a connection of their own that comes back by itself.
 /// What is published while it is down is missed.
@@ -35,7 +35,9 @@ impl Subscription {
     ) -> Result<Self, A2AError> {
         let (endpoint, filter) = (broker.into().check()?, filter.into());
         if !rumqttc::v5::mqttbytes::valid_filter(&filter) {
-            return Err(invalid_config(format!("{filter:?} is not an MQTT topic filter")));
+            return Err(A2AError::invalid_config(format!(
+                "{filter:?} is not an MQTT topic filter"
+            )));
         }
         let client = endpoint.client_id("reader");
         let (backoff, next_attempt) = (Backoff::new(), Instant::now());

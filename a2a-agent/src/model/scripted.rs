@@ -9,7 +9,6 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{FinishReason, Model, ModelEvent, ModelRequest, ModelStream, ToolCall};
-use crate::invalid_config;
 
 /// A served agent may run on a script for long, so older requests are forgotten.
 const KEPT_REQUESTS: usize = 100;
@@ -67,7 +66,8 @@ impl Model for ScriptedModel {
         requests.push_back(request.clone());
         drop(requests);
         let reply = self.script.lock()(request);
-        let reply = reply.ok_or_else(|| invalid_config("the scripted model has no reply left"))?;
+        let reply = reply
+            .ok_or_else(|| A2AError::invalid_config("the scripted model has no reply left"))?;
         let events = reply.events.into_iter().chain([ModelEvent::Finish(reply.reason)]);
         Ok(stream::iter(events.map(Ok)).boxed())
     }

@@ -15,7 +15,6 @@ use rmcp::{RoleClient, ServiceExt};
 use serde_json::Value;
 
 use super::{Tool, ToolSpec};
-use crate::invalid_config;
 
 /// Long enough for a command that first downloads its server.
 const START_TIMEOUT: Duration = Duration::from_secs(120);
@@ -48,7 +47,8 @@ impl McpTools {
         let problem =
             format!("the MCP server {:?} cannot be started", command.as_std().get_program());
         let child = TokioChildProcess::new(command);
-        Self::over(child.map_err(|cause| invalid_config(problem).with_source(cause))?).await
+        Self::over(child.map_err(|cause| A2AError::invalid_config(problem).with_source(cause))?)
+            .await
     }
 
     /// Connects to a server over streamable HTTP, with a bearer token if it needs one.
@@ -85,7 +85,7 @@ impl McpTools {
     pub fn only<'a>(mut self, names: impl IntoIterator<Item = &'a str>) -> Result<Self, A2AError> {
         let names = Vec::from_iter(names);
         if let Some(name) = names.iter().find(|name| self.0.iter().all(|it| it.name != **name)) {
-            return Err(invalid_config(format!("the MCP server has no tool {name:?}")));
+            return Err(A2AError::invalid_config(format!("the MCP server has no tool {name:?}")));
         }
         self.0.retain(|tool| names.contains(&tool.name.as_str()));
         Ok(self)

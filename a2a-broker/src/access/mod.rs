@@ -13,7 +13,6 @@ use tokio::sync::Semaphore;
 
 pub(crate) use self::rights::Rights;
 pub use self::user::{AddressPrefix, PasswordHash, User};
-use crate::invalid_config;
 
 /// Each takes a core and 19 MiB.
 const MAX_HASHES_AT_ONCE: usize = 2;
@@ -37,7 +36,9 @@ impl Users {
             let (name, account) =
                 (user.name.clone(), Account { user, proven_password: None.into() });
             if name.is_empty() || accounts.insert(name.clone(), account).is_some() {
-                return Err(invalid_config(format!("the user name {name:?} is empty or repeated")));
+                return Err(A2AError::invalid_config(format!(
+                    "the user name {name:?} is empty or repeated"
+                )));
             }
         }
         let hashing = Semaphore::new(MAX_HASHES_AT_ONCE);

@@ -7,7 +7,6 @@ use argon2::password_hash::{PasswordHasher, PasswordVerifier, phc};
 use argon2::{Algorithm, Argon2, Params};
 use serde::Deserialize;
 
-use crate::invalid_config;
 use crate::topics::is_within;
 
 /// Someone who may connect to the broker.
@@ -43,7 +42,7 @@ impl PasswordHash {
     /// Hashes a password with a fresh salt. This blocks for some tens of milliseconds.
     pub fn of(password: &str) -> Result<Self, A2AError> {
         if password.is_empty() {
-            return Err(invalid_config("the password is empty"));
+            return Err(A2AError::invalid_config("the password is empty"));
         }
         let hash = Argon2::default().hash_password(password.as_bytes()).map_err(|error| {
             A2AError::new(ErrorKind::Internal, format!("the password cannot be hashed: {error}"))
@@ -72,7 +71,7 @@ impl TryFrom<String> for PasswordHash {
         };
         // It is not quoted, as it may be the password itself.
         let hash = phc::PasswordHash::new(&text).ok().filter(is_argon2).ok_or_else(|| {
-            invalid_config("this is no Argon2 hash: make one with `a2actl hash-password`")
+            A2AError::invalid_config("this is no Argon2 hash: make one with `a2actl hash-password`")
         })?;
         Ok(Self(Box::new(hash)))
     }
@@ -105,7 +104,7 @@ impl FromStr for AddressPrefix {
         if prefix == "*" || ["", "/agent", "/unit/agent"].into_iter().any(begins_an_address) {
             return Ok(Self(prefix.to_owned()));
         }
-        Err(invalid_config(format!(
+        Err(A2AError::invalid_config(format!(
             "the prefix {text:?} must be ORG, ORG/UNIT, ORG/UNIT/AGENT or *, each part made of \
              ASCII letters, digits, '.', '_' and '-'"
         )))

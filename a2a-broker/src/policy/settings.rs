@@ -2,7 +2,6 @@ use a2akit_core::A2AError;
 use serde::{Deserialize, Serialize};
 
 use super::trust::TrustedPrefix;
-use crate::invalid_config;
 
 /// What the registry demands of cards. The names are those of EMQX's manual.
 ///
@@ -50,7 +49,7 @@ impl RegistrySettings {
     /// Refuses settings under which no card could be registered.
     pub fn check(&self) -> Result<(), A2AError> {
         match self.max_card_size {
-            0 => Err(invalid_config("max_card_size must be at least 1")),
+            0 => Err(A2AError::invalid_config("max_card_size must be at least 1")),
             _ => Ok(()),
         }
     }

@@ -4,8 +4,6 @@ use a2akit_core::A2AError;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
-use crate::invalid_config;
-
 /// A URL under which signing keys are trusted. It matches whole hosts and whole path segments.
 ///
 /// ```
@@ -46,7 +44,7 @@ impl FromStr for TrustedPrefix {
         let url = url.filter(|url| is_plain_http(url) && url.query().or(url.fragment()).is_none());
         // It is not quoted, as it may hold a password.
         url.map(Self).ok_or_else(|| {
-            invalid_config(
+            A2AError::invalid_config(
                 "each of trusted_jkus must be a URL like https://keys.example/agents/, with no \
                  credentials, query or fragment",
             )

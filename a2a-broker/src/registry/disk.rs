@@ -11,8 +11,6 @@ use bytes::Bytes;
 use redb::{Database, DatabaseError, ReadableDatabase, ReadableTable, TableDefinition};
 use tokio::sync::{mpsc, oneshot};
 
-use crate::invalid_config;
-
 const FORMAT: u64 = 1;
 const META: TableDefinition<&str, u64> = TableDefinition::new("meta");
 const CARDS: TableDefinition<&str, &[u8]> = TableDefinition::new("cards");
@@ -37,7 +35,7 @@ impl Disk {
     pub fn open(folder: &Path) -> Result<(Self, Cards), A2AError> {
         let path = folder.join("cards.redb");
         let unusable = |cause: &dyn std::fmt::Display| {
-            invalid_config(format!("{} cannot be used: {cause}", path.display()))
+            A2AError::invalid_config(format!("{} cannot be used: {cause}", path.display()))
         };
         std::fs::create_dir_all(folder).map_err(|error| unusable(&error))?;
         let database = match open_database(&path) {

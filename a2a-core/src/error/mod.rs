@@ -58,6 +58,11 @@ impl A2AError {
         error
     }
 
+    /// A mistake in how the program was set up, which no retry will mend.
+    pub fn invalid_config(problem: impl Into<String>) -> Self {
+        Self::new(ErrorKind::InvalidConfig, problem)
+    }
+
     /// A task that does not exist for this caller.
     pub fn task_not_found(task_id: &Id) -> Self {
         Self::new(ErrorKind::TaskNotFound, format!("task {task_id} was not found"))

@@ -6,7 +6,7 @@ use url::{Host, Url};
 
 use super::tls::TlsFiles;
 use super::topics::Topics;
-use crate::{AgentAddress, invalid_config};
+use crate::AgentAddress;
 
 /// [`BrokerOptions`](super::BrokerOptions) that have been checked.
 pub(crate) struct Endpoint {
@@ -44,7 +44,7 @@ impl BrokerUrl {
     pub(super) fn parse(text: &str) -> Result<(Self, Option<Credentials>), A2AError> {
         Self::parts(text.trim()).map_err(|problem| {
             // The URL is not quoted: where it is broken, any part may be the password.
-            invalid_config(format!(
+            A2AError::invalid_config(format!(
                 "the broker URL is invalid ({problem}): write mqtt://HOST:PORT or \
                  mqtts://HOST:PORT, and percent-encode any USER:PASSWORD@"
             ))
@@ -115,7 +115,9 @@ impl Credentials {
     /// rumqttc would write a longer string as a corrupt packet.
     pub fn check(&self) -> Result<(), A2AError> {
         if self.user.len().max(self.password.len()) > u16::MAX.into() {
-            return Err(invalid_config("an MQTT user name or password holds at most 65535 bytes"));
+            return Err(A2AError::invalid_config(
+                "an MQTT user name or password holds at most 65535 bytes",
+            ));
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use super::Endpoint;
 use super::endpoint::{BrokerUrl, Credentials};
 use super::tls::TlsFiles;
 use super::topics::{DEFAULT_PREFIX, Topics};
-use crate::{AgentAddress, invalid_config};
+use crate::AgentAddress;
 
 /// How to reach a broker. Wherever these are wanted, a URL alone will do.
 ///
@@ -95,7 +95,7 @@ impl BrokerOptions {
     pub(crate) fn check(self) -> Result<Endpoint, A2AError> {
         let url = self.url?;
         if !url.tls && self.tls != TlsFiles::default() {
-            return Err(invalid_config(format!(
+            return Err(A2AError::invalid_config(format!(
                 "certificates were given, but {url} does not use TLS: write mqtts://"
             )));
         }

@@ -8,8 +8,6 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore};
 use rustls_platform_verifier::BuilderVerifierExt;
 
-use crate::invalid_config;
-
 /// PEM files. They are read at each connect, so a renewed certificate needs no restart.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct TlsFiles {
@@ -20,7 +18,8 @@ pub(super) struct TlsFiles {
 impl TlsFiles {
     /// Blocks on the file system.
     pub fn load(&self) -> Result<ClientConfig, A2AError> {
-        let unavailable = |error| invalid_config(format!("TLS cannot be set up: {error}"));
+        let unavailable =
+            |error| A2AError::invalid_config(format!("TLS cannot be set up: {error}"));
         // rustls panics on choosing a provider itself if a dependency has brought a second one.
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let config = ClientConfig::builder_with_provider(provider);
@@ -68,5 +67,5 @@ fn read(path: &Path) -> Result<Vec<u8>, A2AError> {
 }
 
 fn unusable(path: &Path, problem: impl Display) -> A2AError {
-    invalid_config(format!("{} cannot be used for TLS: {problem}", path.display()))
+    A2AError::invalid_config(format!("{} cannot be used for TLS: {problem}", path.display()))
 }

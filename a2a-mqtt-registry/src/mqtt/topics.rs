@@ -1,6 +1,6 @@
 use a2akit_core::A2AError;
 
-use crate::{AgentAddress, invalid_config};
+use crate::AgentAddress;
 
 pub(super) const DEFAULT_PREFIX: &str = "$a2a/v1";
 const MAX_PREFIX_BYTES: usize = 1024;
@@ -18,7 +18,7 @@ impl Topics {
         let prefix = prefix.trim_end_matches('/');
         let forbidden = |c: char| matches!(c, '+' | '#') || c.is_control();
         if !(1..=MAX_PREFIX_BYTES).contains(&prefix.len()) || prefix.contains(forbidden) {
-            return Err(invalid_config(format!(
+            return Err(A2AError::invalid_config(format!(
                 "the topic prefix {prefix:?} must have 1 to {MAX_PREFIX_BYTES} bytes, with no \
                  '+', '#' or control character"
             )));

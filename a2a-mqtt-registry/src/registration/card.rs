@@ -11,7 +11,7 @@ use url::{Host, Url};
 
 use crate::mqtt::{Request, Route};
 use crate::presence::Presence;
-use crate::{AgentStatus, StatusSource, invalid_config};
+use crate::{AgentStatus, StatusSource};
 
 /// The will is the whole card, and MQTT gives a will's length two bytes.
 const MAX_CARD_BYTES: usize = u16::MAX as usize;
@@ -117,7 +117,7 @@ fn check_reachable(url: &str, route: Option<Route>) -> Result<(), A2AError> {
         Some(ip) if ip.is_unspecified() && route.is_some() => "the unspecified address",
         _ => return Ok(()),
     };
-    Err(invalid_config(format!(
+    Err(A2AError::invalid_config(format!(
         "callers could not reach the agent, since its card names {problem}: bind it to a \
          reachable address, or set a public URL"
     )))

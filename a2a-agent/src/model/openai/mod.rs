@@ -16,7 +16,6 @@ use url::Url;
 
 use self::transport::Transport;
 use super::{Model, ModelRequest, ModelStream};
-use crate::invalid_config;
 
 /// OpenAI, or a server with the same API, such as Ollama, llama.cpp, vLLM or Gemini. Clones share
 /// their connections.
@@ -46,7 +45,7 @@ impl OpenAI {
         let [url, key] = ["OPENAI_BASE_URL", "OPENAI_API_KEY"]
             .map(|name| env::var(name).ok().filter(|value| !value.trim().is_empty()));
         if url.is_none() && key.is_none() {
-            return Err(invalid_config(
+            return Err(A2AError::invalid_config(
                 "set OPENAI_API_KEY for OpenAI, or OPENAI_BASE_URL for another server",
             ));
         }
@@ -100,10 +99,12 @@ impl OpenAI {
 fn check(base_url: &str) -> Result<Url, A2AError> {
     let url = Url::parse(base_url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.ok_or_else(|| {
-        invalid_config("the model's base URL must be like http://localhost:11434/v1")
+        A2AError::invalid_config("the model's base URL must be like http://localhost:11434/v1")
     })?;
     if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
-        return Err(invalid_config("the model's base URL must have no user, password or query"));
+        return Err(A2AError::invalid_config(
+            "the model's base URL must have no user, password or query",
+        ));
     }
     Ok(url)
 }

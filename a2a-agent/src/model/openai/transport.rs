@@ -14,7 +14,7 @@ use reqwest::header::{AUTHORIZATION, HeaderValue, RETRY_AFTER};
 use reqwest::{Body, Client, Response, StatusCode};
 use url::Url;
 
-use crate::{clip, invalid_config};
+use crate::clip;
 
 /// A server that asks for a longer wait gets no second try.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -47,8 +47,9 @@ impl Transport {
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(Duration::from_secs(10));
         let http = if is_loopback(url) { builder.no_proxy() } else { builder }.build();
-        let http =
-            http.map_err(|cause| invalid_config("HTTP cannot be set up").with_source(cause))?;
+        let http = http.map_err(|cause| {
+            A2AError::invalid_config("HTTP cannot be set up").with_source(cause)
+        })?;
         Ok(Self { http, key: Secret::default(), timeout: Duration::from_secs(120), retries: 3 })
     }
 
@@ -71,7 +72,9 @@ impl Transport {
         request.headers_mut().remove(AUTHORIZATION);
         if !self.key.is_empty() {
             let mut bearer = HeaderValue::try_from(format!("Bearer {}", self.key.expose()))
-                .map_err(|_| invalid_config("the model's API key has a control character"))?;
+                .map_err(|_| {
+                    A2AError::invalid_config("the model's API key has a control character")
+                })?;
             bearer.set_sensitive(true);
             request.headers_mut().insert(AUTHORIZATION, bearer);
         }
