@@ -39,6 +39,16 @@ impl AgentAddress {
         Self::made_up(self.org(), self.unit(), &format!("{}.look", self.agent()))
     }
 
+    /// The client id for which the processes that stand by compete. Access rules see it as a look.
+    pub(crate) fn ballot(&self) -> Self {
+        Self(format!("{self}.look-next").into())
+    }
+
+    /// A fresh client id, under which a process that has left this address sends its last replies.
+    pub(crate) fn drain(&self) -> Self {
+        Self::made_up(self.org(), self.unit(), &format!("{}.drain", self.agent()))
+    }
+
     /// The organization, such as `com.example`.
     pub fn org(&self) -> &str {
         self.part(0)

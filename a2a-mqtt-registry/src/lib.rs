@@ -44,6 +44,6 @@ pub use directory::{AgentEntry, Directory, DirectoryEvent, DirectoryWatch, Query
 pub use editor::CardEditor;
 pub use mqtt::BrokerOptions;
 pub use presence::{AgentStatus, StatusSource};
-pub use registration::{Registration, RegistrationOptions, RegistrationState};
+pub use registration::{Departure, Registration, RegistrationOptions, RegistrationState};
 pub use subscription::{Subscription, TopicMessage};
 pub use validation::{CardProblem, CardReport, card_object, card_problems};

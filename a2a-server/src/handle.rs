@@ -85,7 +85,9 @@ impl ServerHandle {
             let all_cleared = tokio::sync::Barrier::new(self.registrations.len());
             let drain = || all_cleared.wait().then(|_| drained.clone());
             futures::future::join_all(
-                self.registrations.into_iter().map(|it| it.shutdown_around(drain())),
+                self.registrations
+                    .into_iter()
+                    .map(|it| it.shutdown_around(a2akit_mqtt_registry::Departure::Alone, drain())),
             )
             .await;
         }

@@ -110,11 +110,21 @@ impl Desk {
 
     /// Begins to take requests on a new connection.
     pub async fn open(&self, connection: &Connection) -> Result<(), A2AError> {
-        self.sender.send_replace(Some(connection.sender()));
+        self.reply_on(connection);
         for filter in [&self.own_topic].into_iter().chain(&self.pool_filter) {
             connection.request(Request::Listen(filter.clone())).await?;
         }
         Ok(())
+    }
+
+    /// Sends the replies on this connection from now on.
+    pub fn reply_on(&self, connection: &Connection) {
+        self.sender.send_replace(Some(connection.sender()));
+    }
+
+    /// Whether any request is being answered.
+    pub fn is_busy(&self) -> bool {
+        !self.busy.is_closed()
     }
 
     /// Leaves the pool's new work to its other members. The agent's own topic stays, for its tasks.

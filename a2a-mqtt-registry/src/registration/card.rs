@@ -47,7 +47,7 @@ impl OwnCard {
     pub fn check_fits(&self, max_packet_bytes: usize, login_bytes: usize) -> Result<(), A2AError> {
         // CONNECT carries the card as its will, so it is the largest packet.
         const CONNECT_FRAMING_BYTES: usize = 24;
-        let message = self.message(AgentStatus::Offline, self.json.clone());
+        let message = self.message(self.presence(AgentStatus::Offline), self.json.clone());
         let needed = message.size() + login_bytes + CONNECT_FRAMING_BYTES;
         if needed > max_packet_bytes {
             let limit =
@@ -58,16 +58,27 @@ impl OwnCard {
     }
 
     pub fn publish(&self, status: AgentStatus) -> Request {
-        Request::Publish(self.message(status, self.json.clone()))
+        Request::Publish(self.message(self.presence(status), self.json.clone()))
+    }
+
+    /// The card, still online, with a call for a successor.
+    pub fn offer(&self) -> Request {
+        Request::Publish(self.message(self.leaving(), self.json.clone()))
     }
 
     pub fn clear(&self) -> Request {
-        Request::Publish(self.message(AgentStatus::Offline, Bytes::new()))
+        Request::Publish(self.message(self.presence(AgentStatus::Offline), Bytes::new()))
+    }
+
+    pub fn withdrawal(&self, keep_card: bool) -> Request {
+        if keep_card { self.publish(AgentStatus::Offline) } else { self.clear() }
     }
 
     pub fn will(&self) -> LastWill {
+        let offline = self.presence(AgentStatus::Offline);
         let properties = LastWillProperties {
-            user_properties: self.user_properties(AgentStatus::Offline, StatusSource::Lwt),
+            user_properties: Presence { source: Some(StatusSource::Lwt), ..offline }
+                .user_properties(),
             delay_interval: None,
             payload_format_indicator: None,
             message_expiry_interval: None,
@@ -88,16 +99,20 @@ impl OwnCard {
         message.payload == self.json || self.is_author_of(message)
     }
 
-    fn message(&self, status: AgentStatus, payload: Bytes) -> Publish {
-        let user_properties = self.user_properties(status, StatusSource::Agent);
+    fn message(&self, presence: Presence, payload: Bytes) -> Publish {
+        let user_properties = presence.user_properties();
         let properties = PublishProperties { user_properties, ..Default::default() };
         let message = Publish::new(&self.topic, QoS::AtLeastOnce, payload, Some(properties));
         Publish { retain: true, ..message }
     }
 
-    fn user_properties(&self, status: AgentStatus, source: StatusSource) -> Vec<(String, String)> {
+    fn presence(&self, status: AgentStatus) -> Presence<'_> {
         let (instance, since) = (Some(&*self.instance), Some(self.since));
-        Presence { status, source: Some(source), instance, since }.user_properties()
+        Presence { status, source: Some(StatusSource::Agent), instance, since, is_leaving: false }
+    }
+
+    fn leaving(&self) -> Presence<'_> {
+        Presence { is_leaving: true, ..self.presence(AgentStatus::Online) }
     }
 }
 

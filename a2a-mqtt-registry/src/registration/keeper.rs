@@ -7,10 +7,12 @@ use std::time::Duration;
 use a2akit_core::{A2AError, AgentCard};
 use tokio::sync::{oneshot, watch};
 use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
 
+use super::ballot::Ballot;
 use super::card::OwnCard;
+use super::departure::{Departure, Stop};
 use super::lookout::Lookout;
+use super::sweep::Sweep;
 use super::tenure::Tenure;
 use super::{RegistrationOptions, RegistrationState};
 use crate::AgentAddress;
@@ -94,16 +96,20 @@ impl Keeper {
     pub async fn run(
         mut self,
         start: StartOutcome,
-        stop: CancellationToken,
+        stop: Stop,
         hand_over: oneshot::Sender<Connection>,
     ) {
         self.reporter.start = Some(start);
         let out_of_time = async {
-            stop.cancelled().await;
+            stop.signal.cancelled().await;
             sleep(SHUTDOWN_TIMEOUT).await;
         };
+        let life = async {
+            self.keep_registered(&stop).await;
+            self.depart(stop.departure()).await;
+        };
         tokio::select! {
-            () = self.keep_registered(&stop) => {}
+            () = life => {}
             () = out_of_time => tracing::warn!("the broker did not confirm the shutdown in time"),
         }
         if let Some(Err(unwanted)) =
@@ -114,7 +120,7 @@ impl Keeper {
         self.reporter.set(RegistrationState::Stopped);
     }
 
-    async fn keep_registered(&mut self, stop: &CancellationToken) {
+    async fn keep_registered(&mut self, stop: &Stop) {
         let mut backoff = Backoff::new();
         let mut logged = None;
         while let Err(error) = self.attempt(stop).await {
@@ -132,15 +138,15 @@ impl Keeper {
                 false => RegistrationState::Connecting,
             });
             self.reporter.end_start(Ok(()));
-            if stop.run_until_cancelled(sleep(backoff.next_pause())).await.is_none() {
+            if stop.signal.run_until_cancelled(sleep(backoff.next_pause())).await.is_none() {
                 return;
             }
         }
     }
 
     /// Holds the address for the life of one connection. `Ok` means that it was stopped.
-    async fn attempt(&mut self, stop: &CancellationToken) -> Result<(), A2AError> {
-        let Some(card) = stop.run_until_cancelled(self.prepare()).await.transpose()? else {
+    async fn attempt(&mut self, stop: &Stop) -> Result<(), A2AError> {
+        let Some(card) = stop.signal.run_until_cancelled(self.prepare()).await.transpose()? else {
             return Ok(());
         };
         // Not cancelled by `stop`: a connection dropped halfway would leave its will behind.
@@ -152,19 +158,60 @@ impl Keeper {
         let tenure = Tenure::new(connection, &card, self.desk.as_deref(), &mut self.reporter);
         let outcome = tenure.hold(stop, self.keep_card).await;
         self.lookout = Some(Lookout::after_holding(&card));
-        outcome.map(|connection| self.withdrawn = Some(connection))
+        outcome.map(|connection| self.withdrawn = connection)
+    }
+
+    /// What a replica has left to do, whether or not it held the address.
+    async fn depart(&mut self, departure: Departure) {
+        if departure == Departure::Alone {
+            return;
+        }
+        // Before the sweep, which can take seconds.
+        if let Err(error) = self.reconnect_for_replies().await {
+            tracing::warn!(%error, "the calls that are still running get no replies");
+        }
+        if departure == Departure::LastReplica
+            && let Err(error) = self.sweep().await
+        {
+            tracing::warn!(%error, "cannot see to it that no replica's card is left");
+        }
+    }
+
+    /// The address is a successor's now, but replies can go out under another client id.
+    async fn reconnect_for_replies(&mut self) -> Result<(), A2AError> {
+        if let Some(desk) = self.desk.as_ref().filter(|it| it.is_busy() && self.withdrawn.is_none())
+        {
+            let connection = Connection::open(&self.endpoint, &self.address.drain(), None).await?;
+            desk.reply_on(self.withdrawn.insert(connection));
+        }
+        Ok(())
+    }
+
+    async fn sweep(&self) -> Result<(), A2AError> {
+        let Self { endpoint, address, .. } = self;
+        let (card, mut look) = (&self.current_card().await?, self.look().await?);
+        let outcome =
+            Sweep { endpoint, address, card, keep_card: self.keep_card }.run(&mut look).await;
+        look.close().await;
+        outcome
+    }
+
+    async fn look(&self) -> Result<Connection, A2AError> {
+        let look_id = self.endpoint.client_address.clone().unwrap_or_else(|| self.address.look());
+        Connection::open(&self.endpoint, &look_id, None).await
     }
 
     /// Returns the card once the address is ours to take, having looked under another client id.
     async fn prepare(&mut self) -> Result<OwnCard, A2AError> {
         let mut card = self.current_card().await?;
-        let look_id = self.endpoint.client_address.clone().unwrap_or_else(|| self.address.look());
-        let mut look = match Connection::open(&self.endpoint, &look_id, None).await {
+        let mut look = match self.look().await {
             Ok(look) => look,
             Err(error) => return self.without_looking(error).map(|()| card),
         };
         if let Some(lookout) = &mut self.lookout {
-            let looked = lookout.wait_until_free(&mut look, &card, &mut self.reporter).await;
+            let ballot = Ballot { endpoint: &self.endpoint, client_id: self.address.ballot() };
+            let looked =
+                lookout.wait_until_free(&mut look, &card, ballot, &mut self.reporter).await;
             looked.or_else(|error| self.without_looking(error))?;
             // Standing by can last for days.
             if self.reporter.state() == RegistrationState::StandingBy {

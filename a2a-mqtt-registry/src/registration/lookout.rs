@@ -9,6 +9,7 @@ use rumqttc::v5::mqttbytes::v5::Publish;
 use tokio::time::Instant;
 
 use super::RegistrationState;
+use super::ballot::{Ballot, ROUND};
 use super::card::OwnCard;
 use super::keeper::Reporter;
 use crate::AgentStatus;
@@ -18,9 +19,31 @@ use crate::presence::Presence;
 /// How long an address must look free. In the middle of a takeover it does so for a moment.
 const GRACE: Duration = Duration::from_secs(2);
 /// How long a retained card may trail the acknowledgement of its subscription.
-const RETAINED_DELAY: Duration = Duration::from_millis(250);
+pub(super) const RETAINED_DELAY: Duration = Duration::from_millis(250);
 /// How far a rival's clock may lag ours without its card being taken for an old one.
 const CLOCK_SKEW_SECONDS: u64 = 30;
+
+/// What a message on a card's topic says of the process that published it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Sighting {
+    Held,
+    /// It is stopping, and waits for a successor.
+    Offered,
+    Vacant,
+}
+
+impl Sighting {
+    pub fn of(message: &Publish) -> Self {
+        let presence = Presence::of(message);
+        if message.payload.is_empty() || presence.status != AgentStatus::Online {
+            Self::Vacant
+        } else if presence.is_leaving {
+            Self::Offered
+        } else {
+            Self::Held
+        }
+    }
+}
 
 pub(super) struct Lookout {
     /// When the address last left our hands, or a rival's.
@@ -34,39 +57,57 @@ impl Lookout {
         Self { vacated: Instant::now(), held_since: card.since }
     }
 
-    /// Returns once no other process has been online at the card's address for [`GRACE`].
+    /// Returns once no other process has been online at the card's address for [`GRACE`], or the
+    /// one that is has offered it, and it is this process's turn.
     pub async fn wait_until_free(
         &mut self,
         look: &mut Connection,
         card: &OwnCard,
+        ballot: Ballot<'_>,
         reporter: &mut Reporter,
     ) -> Result<(), A2AError> {
         look.request(Request::Subscribe(vec![card.topic.clone()])).await?;
         let earliest = Instant::now() + RETAINED_DELAY;
-        // Of several processes that stand by, one goes first and the others see it.
+        // Of several processes that lost the broker together, one goes first and the others see it.
         let grace = GRACE + Duration::from_millis(fastrand::u64(..1000));
-        let mut held = false;
+        let mut free_at = Some(earliest.max(self.vacated + grace));
         loop {
-            let message = if held {
-                let message = look.receive().await;
-                self.vacated = Instant::now();
-                message?
-            } else {
-                match look.receive_before(earliest.max(self.vacated + grace)).await? {
-                    Some(message) => message,
-                    None => return Ok(()),
+            let message = match free_at {
+                None => {
+                    let message = look.receive().await;
+                    self.vacated = Instant::now();
+                    message?
                 }
+                Some(deadline) => match look.receive_before(deadline).await? {
+                    Some(message) => message,
+                    None if reporter.state() != RegistrationState::StandingBy => return Ok(()),
+                    None => {
+                        free_at = Some(Instant::now() + ROUND);
+                        let is_won = ballot.is_won().await;
+                        match look.receive_before(Instant::now()).await? {
+                            Some(message) => message,
+                            None if is_won => return Ok(()),
+                            None => continue,
+                        }
+                    }
+                },
             };
-            let presence = Presence::of(&message);
             let from_rival = !card.is_author_of(&message) && !self.is_relic(&message);
-            held =
-                from_rival && !message.payload.is_empty() && presence.status == AgentStatus::Online;
+            let sighting = if from_rival { Sighting::of(&message) } else { Sighting::Vacant };
             if from_rival {
                 self.vacated = Instant::now();
             }
-            if held {
+            if sighting != Sighting::Vacant {
                 reporter.set(RegistrationState::StandingBy);
             }
+            // Those that stand by go to the ballot together, so that none cuts a later one short.
+            let is_standing_by = reporter.state() == RegistrationState::StandingBy;
+            free_at = match sighting {
+                Sighting::Held => None,
+                Sighting::Offered => Some(self.vacated),
+                Sighting::Vacant if is_standing_by => Some(earliest.max(self.vacated + GRACE)),
+                Sighting::Vacant => Some(earliest.max(self.vacated + grace)),
+            };
         }
     }
 

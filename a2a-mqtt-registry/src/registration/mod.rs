@@ -1,19 +1,24 @@
 //! Keeping one agent's card on the broker.
 
+mod ballot;
 mod card;
+mod departure;
 mod keeper;
 mod lookout;
+mod sweep;
 mod tenure;
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use a2akit_core::{A2AError, AgentCard, ErrorKind};
 use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::DropGuard;
 use tracing::Instrument;
 
+pub use self::departure::Departure;
+use self::departure::Stop;
 use self::keeper::Keeper;
 use crate::calls::{Desk, Responder, Service};
 use crate::mqtt::Connection;
@@ -120,6 +125,7 @@ pub struct Registration {
     /// Gets the connection once the card is withdrawn. Without this, the keeper closes it.
     withdrawn: oneshot::Receiver<Connection>,
     desk: Option<Arc<Desk>>,
+    departure: Arc<OnceLock<Departure>>,
     stop: DropGuard,
     keeper: JoinHandle<()>,
 }
@@ -144,12 +150,12 @@ impl Registration {
         let address = options.address.clone();
         let (keeper, state) = Keeper::new(options, Box::new(card))?;
         let (report, first_outcome) = oneshot::channel();
-        let (stop, (hand_over, withdrawn)) = (CancellationToken::new(), oneshot::channel());
+        let (stop, (hand_over, withdrawn)) = (Stop::default(), oneshot::channel());
         let desk = keeper.desk.clone();
         let span = tracing::info_span!("registration", %address);
         let keeper = tokio::spawn(keeper.run(report, stop.clone(), hand_over).instrument(span));
-        let registration =
-            Self { address, state, withdrawn, desk, stop: stop.drop_guard(), keeper };
+        let (departure, stop) = (stop.departure, stop.signal.drop_guard());
+        let registration = Self { address, state, withdrawn, desk, departure, stop, keeper };
         first_outcome.await.map_err(|_| {
             A2AError::new(ErrorKind::Internal, "the registration's task ended while starting")
         })??;
@@ -175,11 +181,13 @@ impl Registration {
     ///
     /// It gives up after three seconds. A card that another process holds is left alone.
     pub async fn shutdown(self) {
-        self.shutdown_around(async {}).await;
+        self.shutdown_around(Departure::Alone, async {}).await;
     }
 
-    /// Clears the card, does `work`, and only then disconnects, so that calls can still be answered.
-    pub async fn shutdown_around(self, work: impl Future<Output = ()>) {
+    /// Leaves the address as `departure` says, does `work`, and only then disconnects, so that
+    /// calls can still be answered. `work` begins within three seconds.
+    pub async fn shutdown_around(self, departure: Departure, work: impl Future<Output = ()>) {
+        self.departure.get_or_init(|| departure);
         drop(self.stop);
         // An error is a panic in the card's closure, which has been reported already.
         let _ = self.keeper.await;

@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use a2akit_core::{A2AError, ErrorKind};
 use tokio::time::{Instant, sleep_until};
-use tokio_util::sync::CancellationToken;
 
 use super::RegistrationState;
 use super::card::OwnCard;
+use super::departure::{Departure, Stop};
 use super::keeper::Reporter;
+use super::lookout::RETAINED_DELAY;
 use crate::AgentStatus;
 use crate::calls::Desk;
 use crate::mqtt::{Connection, Request};
@@ -18,6 +19,8 @@ use crate::presence::Presence;
 const READ_BACK_TIME: Duration = Duration::from_secs(2);
 /// Keeps a broker that marks every copy offline from causing a flood.
 const REPUBLISH_INTERVAL: Duration = Duration::from_millis(500);
+/// How long a stopping replica waits for a successor.
+const HANDOVER_TIME: Duration = Duration::from_millis(1500);
 
 pub(super) struct Tenure<'a> {
     connection: Connection,
@@ -37,18 +40,22 @@ impl<'a> Tenure<'a> {
         Self { connection, card, desk, reporter, may_republish: Instant::now() }
     }
 
-    /// Keeps the card online until the connection fails, or until `stop`, when it withdraws it
-    /// and gives the connection back.
+    /// Keeps the card online until the connection fails, or until `stop`, when it leaves the
+    /// address and gives the connection back, unless a successor has displaced it.
     pub async fn hold(
         mut self,
-        stop: &CancellationToken,
+        stop: &Stop,
         keep_card: bool,
-    ) -> Result<Connection, A2AError> {
-        let outcome = match stop.run_until_cancelled(self.keep_online()).await {
+    ) -> Result<Option<Connection>, A2AError> {
+        let outcome = match stop.signal.run_until_cancelled(self.keep_online()).await {
             Some(Err(error)) => Err(error),
+            None if stop.departure() == Departure::OthersRemain => match self.hand_over().await {
+                Err(error) if error.kind() == ErrorKind::ConnectionLost => return Ok(None),
+                outcome => outcome,
+            },
             None => self.withdraw(keep_card).await,
         };
-        let Err(error) = outcome else { return Ok(self.connection) };
+        let Err(error) = outcome else { return Ok(Some(self.connection)) };
         // After a refusal, the will must not put the refused card there after all.
         if error.kind() != ErrorKind::Timeout {
             self.connection.close().await;
@@ -113,12 +120,40 @@ impl<'a> Tenure<'a> {
         self.connection.request(self.card.publish(AgentStatus::Online)).await
     }
 
+    /// Offers the address, and waits to be displaced. Staying connected meanwhile keeps the card
+    /// online, and keeps the will in force in case this process dies.
+    async fn hand_over(&mut self) -> Result<(), A2AError> {
+        self.desk.inspect(|desk| desk.leave_pool(&self.connection));
+        if !self.reporter.state().is_registered() && !self.finds_a_card().await? {
+            return Ok(());
+        }
+        // If the offer is refused, the card must still be marked offline.
+        if self.connection.request(self.card.offer()).await.is_ok() {
+            let deadline = Instant::now() + HANDOVER_TIME;
+            while let Some(message) = self.connection.receive_before(deadline).await? {
+                if message.payload.is_empty() {
+                    return Ok(());
+                }
+            }
+        }
+        self.last_word(self.card.publish(AgentStatus::Offline)).await
+    }
+
+    /// The last replica may have cleared the card while this one was taking over.
+    async fn finds_a_card(&mut self) -> Result<bool, A2AError> {
+        self.connection.request(Request::Subscribe(vec![self.card.topic.clone()])).await?;
+        let message = self.connection.receive_before(Instant::now() + RETAINED_DELAY).await?;
+        Ok(message.is_some_and(|message| !message.payload.is_empty()))
+    }
+
     /// Safe in a takeover: once displaced, this connection can no longer reach the broker.
     async fn withdraw(&self, keep_card: bool) -> Result<(), A2AError> {
         self.desk.inspect(|desk| desk.leave_pool(&self.connection));
         let keep_card = keep_card && self.reporter.state() != RegistrationState::Deleted;
-        let request =
-            if keep_card { self.card.publish(AgentStatus::Offline) } else { self.card.clear() };
+        self.last_word(self.card.withdrawal(keep_card)).await
+    }
+
+    async fn last_word(&self, request: Request) -> Result<(), A2AError> {
         // An echo of this message would still be on its way when the socket closes.
         let unsubscribe = Request::Unsubscribe(self.card.topic.clone());
         let [_, withdrawal] = self.connection.send([unsubscribe, request]);

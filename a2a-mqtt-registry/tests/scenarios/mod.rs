@@ -9,5 +9,6 @@ pub mod raw_client;
 mod directory;
 pub mod refusals;
 mod registration;
+pub mod replicas;
 mod resynchronizing;
 mod takeover;
