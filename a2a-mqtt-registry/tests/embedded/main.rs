@@ -1,6 +1,7 @@
 //! The scenarios on the embedded broker, and the tests that need no broker.
 
 mod bad_options;
+mod registry_rules;
 #[path = "../scenarios/mod.rs"]
 mod scenarios;
 

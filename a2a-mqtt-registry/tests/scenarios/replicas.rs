@@ -61,11 +61,12 @@ async fn assert_one_successor(standing_by: &[Registration], mut recorder: RawCli
     let mut state = standing_by[winner].watch();
     assert!(timeout(Duration::from_secs(4), state.wait_for(|it| *it != Registered)).await.is_err());
 
+    let name = winner.to_string();
     for message in recorder.exchange([]).await {
         let card: serde_json::Value = serde_json::from_slice(&message.payload).expect("cleared");
         let is_claim = property(&message, "a2a-status") == Some("online")
             && property(&message, "a2a-leaving").is_none();
-        assert!(!is_claim || card["name"] == winner.to_string(), "{card} beside {winner}");
+        assert!(!is_claim || card["name"] == name, "{card} beside {winner}");
     }
     let others = standing_by.iter().filter(|it| it.state() == StandingBy);
     assert_eq!(others.count(), standing_by.len() - 1);
