@@ -1,6 +1,6 @@
 use std::fmt;
 
-use a2akit_core::A2AError;
+use a2akit_core::{A2AError, urls};
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
@@ -77,11 +77,7 @@ impl BrokerUrl {
     }
 
     pub fn is_loopback(&self) -> bool {
-        match &self.host {
-            Host::Domain(name) => name == "localhost",
-            Host::Ipv4(ip) => ip.is_loopback(),
-            Host::Ipv6(ip) => ip.is_loopback(),
-        }
+        urls::is_loopback_host(&self.host)
     }
 
     /// Whether nobody on the network can read what is sent there.
