@@ -69,6 +69,26 @@ async fn a_caller_cannot_write_the_agents_memory() {
 }
 
 #[tokio::test]
+async fn a_record_of_a_newer_format_is_refused_even_if_it_looks_readable() {
+    let (agent, model) = scripted([Reply::text("Ok")]);
+    let agent = LocalAgent::new(executor_fn(move |context, events| {
+        let agent = agent.clone();
+        async move {
+            let record = Part::from(json!({"messages": [], "questions": []}));
+            let stored = Message::new(a2akit::Role::Unspecified, record)
+                .metadata("a2akit.record", "earlier")
+                .metadata("a2akit.record-format", 2);
+            context.message_storage().save(stored).await?;
+            let error = agent.execute(context, events.clone()).await.unwrap_err();
+            events.fail(error.to_string()).await
+        }
+    }));
+    let text = agent.send_message("Hi").await.unwrap().text().to_string();
+    assert!(text.contains("has format 2, and this a2akit reads format 1"), "{text}");
+    assert!(model.requests().is_empty());
+}
+
+#[tokio::test]
 async fn past_the_budget_a_task_loses_its_tools_and_then_is_forgotten() {
     let model = ScriptedModel::from_fn(|request| match &*request.messages.last().unwrap().text() {
         "Read" => Reply::call("read", json!({})),
@@ -134,6 +154,21 @@ async fn the_models_questions_make_the_task_wait_one_at_a_time() {
     let messages = &model.requests()[1].messages;
     assert_eq!(latest(&model)[..5], ["Plan a trip", "", "Sunny in Nara", "Kyoto", "Monday"]);
     assert_eq!(messages[5..], [ChatMessage::User(vec![json!({"zip": 600}).into()])]);
+}
+
+#[tokio::test]
+async fn a_task_resumes_after_many_others_in_its_context() {
+    let model = ScriptedModel::from_fn(|request| match &*request.messages.last().unwrap().text() {
+        "Plan a trip" => question("Which city?"),
+        _ => Reply::text("Ok"),
+    });
+    let agent = LocalAgent::new(AIAgent::new(model.clone(), "scripted").memory_bytes(0));
+    let asked = agent.send_message(in_context("Plan a trip", "c")).await.unwrap();
+    for _ in 0..100 {
+        agent.send_message(in_context("By the way", "c")).await.unwrap();
+    }
+    agent.send_message(Message::user("Kyoto").task_id(&asked.task().unwrap().id)).await.unwrap();
+    assert_eq!(latest(&model), ["Plan a trip", "", "Kyoto"]);
 }
 
 #[tokio::test]
