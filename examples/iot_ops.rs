@@ -30,6 +30,7 @@ async fn main() -> Result<()> {
     let agent = Diagnostics::watching(Subscription::start(broker, &args.telemetry).await?);
     let server = args
         .server
-        .apply(A2AServer::new(agent, card()), "com.example/factory-a/iot-ops-agent-001")?;
+        .apply(A2AServer::new(agent, card()), "com.example/factory-a/iot-ops-agent-001")
+        .await?;
     server.serve_without_http().await
 }

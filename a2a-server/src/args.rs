@@ -4,7 +4,7 @@ use a2akit_core::{CardSigner, Secret};
 use a2akit_mqtt_registry::{BrokerOptions, RegistrationOptions};
 use anyhow::Context;
 
-use crate::{A2AServer, BearerTokens};
+use crate::{A2AServer, BearerTokens, StoreArgs};
 
 /// The usual options of an agent's command line, each with an `A2A_…` environment variable.
 ///
@@ -47,6 +47,9 @@ pub struct ServerArgs {
     /// Open no port, and take calls only through the broker
     #[arg(long, env = "A2A_NO_HTTP", requires = "broker", value_parser = clap::builder::BoolishValueParser::new())]
     pub no_http: bool,
+    /// Where tasks are kept.
+    #[command(flatten)]
+    pub store: StoreArgs,
     /// A caller's name and bearer token (repeats, or separated by commas)
     #[arg(
         long,
@@ -86,7 +89,7 @@ impl ServerArgs {
     /// Applies the options and serves. `default_id` is the address on the broker where `--id` is
     /// not given.
     pub async fn serve(&self, server: A2AServer, default_id: &str) -> anyhow::Result<()> {
-        let server = self.apply(server, default_id)?;
+        let server = self.apply(server, default_id).await?;
         if self.no_http {
             server.serve_without_http().await
         } else {
@@ -102,13 +105,17 @@ impl ServerArgs {
     }
 
     /// Applies every option but those that say where to listen.
-    pub fn apply(&self, mut server: A2AServer, default_id: &str) -> anyhow::Result<A2AServer> {
+    pub async fn apply(
+        &self,
+        mut server: A2AServer,
+        default_id: &str,
+    ) -> anyhow::Result<A2AServer> {
+        let id = self.id.as_deref().unwrap_or(default_id);
         if let Some(url) = &self.public_url {
             server = server.public_url(url);
         }
         if let Some(broker) = self.broker_options() {
-            let registry =
-                RegistrationOptions::new(broker, self.id.as_deref().unwrap_or(default_id).parse()?);
+            let registry = RegistrationOptions::new(broker, id.parse()?);
             server =
                 server.registry_options(self.pool.iter().fold(registry, RegistrationOptions::pool));
         }
@@ -134,6 +141,12 @@ impl ServerArgs {
         }
         if let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) {
             server = server.tls(chain, key);
+        }
+        // The members of a pool are one agent to their callers, so they share their tasks.
+        let unit = id.rsplit_once('/').map_or(id, |(unit, _)| unit);
+        let pool = self.pool.as_ref().map(|pool| format!("{unit}/pool/{pool}"));
+        if let Some(storage) = self.store.open(pool.as_deref().unwrap_or(id)).await? {
+            server = server.storage(storage);
         }
         Ok(self.allow_webhook_host.iter().fold(server, A2AServer::allow_webhook_host))
     }

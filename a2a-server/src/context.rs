@@ -3,13 +3,13 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use a2akit_core::protocol::{EXTENSIONS_HEADER, OLD_EXTENSIONS_HEADER, Version};
-use a2akit_core::{Id, Message, Metadata, SendMessageConfiguration, Task};
+use a2akit_core::{A2AError, Id, Message, Metadata, SendMessageConfiguration, Task};
 use http::HeaderMap;
 use tokio_util::sync::CancellationToken;
 
 use crate::Caller;
 use crate::engine::Engine;
-use crate::storage::{ContextMessageStorage, ContextTaskStorage, StorageKey, Webhook};
+use crate::storage::{ContextMessageStorage, ContextTaskStorage, Storage, StorageKey, Webhook};
 
 /// Who made a request, and with which headers.
 #[derive(Default)]
@@ -40,10 +40,14 @@ pub(crate) struct TurnRequest {
 }
 
 impl TurnRequest {
+    pub(crate) fn task(&self) -> StorageKey {
+        StorageKey::new(self.context.owner(), &self.task_id)
+    }
+
     /// The webhook that came with the message.
     pub(crate) fn webhook(&self) -> Option<Webhook> {
         let config = self.configuration.task_push_notification_config.as_deref()?.clone();
-        Some(Webhook { config, version: self.origin.version, is_behind: false })
+        Some(Webhook::new(config, self.origin.version))
     }
 }
 
@@ -67,6 +71,12 @@ impl RequestContext {
 
     pub(crate) fn request(&self) -> &TurnRequest {
         &self.0.request
+    }
+
+    /// The store, once it has all that this turn has sent.
+    pub(crate) async fn storage(&self) -> Result<&dyn Storage, A2AError> {
+        self.0.engine.catch_store_up(self.request().task()).await?;
+        Ok(&*self.0.engine.storage)
     }
 
     /// The caller's message. In `cancel`, it is the caller's latest message to the task.
@@ -141,12 +151,12 @@ impl RequestContext {
 
     /// The tasks of this conversation.
     pub fn task_storage(&self) -> ContextTaskStorage<'_> {
-        ContextTaskStorage::new(&*self.0.engine.tasks, &self.request().context)
+        ContextTaskStorage(self)
     }
 
     /// Both sides' messages in this conversation, up to and including the current one.
     pub fn message_storage(&self) -> ContextMessageStorage<'_> {
-        ContextMessageStorage::new(&*self.0.engine.messages, &self.request().context)
+        ContextMessageStorage(self)
     }
 }
 

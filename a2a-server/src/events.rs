@@ -12,8 +12,9 @@ use crate::engine::{Author, LiveTask};
 
 /// How an executor answers: with one message, or with task events.
 ///
-/// The first task event creates the task. Ids, roles and timestamps are filled in. Each call returns
-/// once its event is stored, and never waits for a reader. It fails once the task has ended or the
+/// The first task event creates the task. Ids, roles and timestamps are filled in. No call waits for a
+/// reader. One that ends the task or makes it wait returns once everything is stored; on a database,
+/// the others may return while their event is on its way. A call fails once the task has ended or the
 /// turn has returned, so `?` stops an executor that nobody is listening to any more.
 #[derive(Clone)]
 pub struct SessionEventProcessor {

@@ -71,7 +71,7 @@ impl ServerHandle {
         self.site.url(self.address, Ipv4Addr::LOCALHOST.into())
     }
 
-    /// Clears the card from the broker, stops listening, and lets running turns finish for
+    /// Clears the card from the broker, unless other replicas go on serving it. Then stops listening, and lets running turns finish for
     /// [`shutdown_grace`](crate::Limits::shutdown_grace) before it fails them.
     pub async fn shutdown(self) {
         let drained = async {
@@ -84,12 +84,11 @@ impl ServerHandle {
             // The brokers stay connected meanwhile, for the replies to the calls that came by them.
             let all_cleared = tokio::sync::Barrier::new(self.registrations.len());
             let drain = || all_cleared.wait().then(|_| drained.clone());
-            futures::future::join_all(
-                self.registrations
-                    .into_iter()
-                    .map(|it| it.shutdown_around(a2akit_mqtt_registry::Departure::Alone, drain())),
-            )
-            .await;
+            let leave = async |registration: a2akit_mqtt_registry::Registration| {
+                let departure = crate::mqtt::leave(&self.site, registration.address()).await;
+                registration.shutdown_around(departure, drain()).await;
+            };
+            futures::future::join_all(self.registrations.into_iter().map(leave)).await;
         }
         drained.await;
     }

@@ -36,6 +36,8 @@ mod sharded;
 mod signals;
 mod site;
 pub mod storage;
+#[cfg(feature = "cli")]
+mod store_args;
 mod webhook;
 
 #[cfg(feature = "cli")]
@@ -50,3 +52,5 @@ pub use limits::Limits;
 pub use local::LocalAgent;
 pub use server::A2AServer;
 pub use storage::{ContextMessageStorage, ContextTaskStorage};
+#[cfg(feature = "cli")]
+pub use store_args::StoreArgs;

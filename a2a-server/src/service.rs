@@ -12,7 +12,7 @@ use crate::card::Place;
 use crate::context::{Origin, requested_extensions};
 use crate::engine::{Engine, Feed, SharedEvent, Wait};
 use crate::modes::Modes;
-use crate::storage::Webhook;
+use crate::storage::{StorageKey, Webhook};
 use crate::{Authenticator, Caller};
 
 /// One agent, as its bindings call it.
@@ -111,7 +111,7 @@ impl Service {
             }
             Request::CancelTask(cancel) => Response::Task(engine.cancel(origin, cancel).await?),
             Request::CreateTaskPushNotificationConfig(config) => {
-                let webhook = Webhook { config, version: origin.version, is_behind: false };
+                let webhook = Webhook::new(config, origin.version);
                 Response::Config(Box::pin(engine.add_webhook(owner, webhook)).await?.into())
             }
             Request::GetTaskPushNotificationConfig(get) => {
@@ -121,7 +121,8 @@ impl Service {
                 Response::Configs(engine.list_webhooks(owner, list).await?)
             }
             Request::DeleteTaskPushNotificationConfig(delete) => {
-                engine.remove_webhook(owner, delete).await.map(|()| Response::Empty)?
+                let task = StorageKey::new(owner, &delete.task_id);
+                Box::pin(engine.remove_webhook(task, delete.id)).await.map(|()| Response::Empty)?
             }
             Request::GetExtendedAgentCard(_) => {
                 // 0.3 has only the one error for this, where 1.0 tells it from a card that is declared.

@@ -3,11 +3,12 @@ use std::sync::Arc;
 use a2akit_core::{A2AError, CancelTaskRequest, ErrorKind, Role, Task, TaskState};
 
 use super::feed::has_ended;
+use super::lease::undone;
 use super::turn::{Stopped, guarded};
 use super::writer::Author;
 use super::{Engine, LiveTask, detached};
 use crate::context::{Origin, TurnRequest};
-use crate::storage::StorageKey;
+use crate::storage::{Errand, StorageKey};
 use crate::{RequestContext, SessionEventProcessor};
 
 impl Engine {
@@ -30,12 +31,24 @@ async fn cancel(
     let _gate = live.cancel_gate.lock().await;
     let not_cancelable = |state| has_ended(ErrorKind::TaskNotCancelable, live.key.id(), state);
 
-    let mut writer = live.writer().await;
-    let task = writer.load().await?;
-    if task.state().is_terminal() {
-        return Err(not_cancelable(task.state()));
+    let (engine, errand) = (&live.engine, Errand::Cancel(request.metadata.clone()));
+    let unless_ended = |task: Arc<Task>| match task.state() {
+        state if state.is_terminal() => Err(not_cancelable(state)),
+        _ => Ok(task),
+    };
+    if engine.coordinator().is_some() {
+        // Or the holder's refusal of a task that was cancelled earlier would look like a success.
+        unless_ended(engine.stored(&live.key).await?.task)?;
     }
-    writer.start_deliveries().await?;
+    let Some(mut writer) = live.hold(Some(errand), None).await? else {
+        let task = engine.stored(&live.key).await?.task;
+        return match task.state() {
+            TaskState::Canceled => Ok(task),
+            _ => unless_ended(task).and(Err(undone("cancel it"))),
+        };
+    };
+    let task = unless_ended(writer.load_existing().await?)?;
+    writer.start_deliveries();
     writer.state.is_cancelling = true;
     writer.state.turn.as_ref().inspect(|turn| turn.context.cancellation_token().cancel());
     drop(writer);
@@ -46,17 +59,21 @@ async fn cancel(
     if let Some(turn) = &mut writer.state.turn {
         turn.stop(Stopped("The task was cancelled."));
     }
-    let stored = match writer.task_state().filter(|state| state.is_terminal()) {
-        Some(TaskState::Canceled) => Ok(()),
-        Some(first_ending) => Err(not_cancelable(first_ending)),
-        None => writer
-            .set_status(TaskState::Canceled.into(), false)
-            .await
-            .inspect_err(|it| writer.abort(it.clone())),
-    };
+    let stored = async {
+        if writer.state.is_in_doubt {
+            writer.reload().await.inspect_err(|error| writer.abort(error.clone()))?;
+        }
+        match writer.task_state().filter(|state| state.is_terminal()) {
+            Some(TaskState::Canceled) => Ok(()),
+            Some(first_ending) => Err(not_cancelable(first_ending)),
+            None => writer.end_as(TaskState::Canceled.into()).await,
+        }
+    }
+    .await;
     writer.state.is_cancelling = false;
+    drop(writer);
     stored?;
-    Ok(live.engine.stored(&live.key).await?.task)
+    Ok(engine.stored(&live.key).await?.task)
 }
 
 /// Calls the executor's `cancel`. Whatever it does, the cancel goes on.

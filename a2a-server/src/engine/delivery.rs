@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use a2akit_core::protocol::Version;
-use a2akit_core::{A2AError, ErrorKind, Id};
+use a2akit_core::{A2AError, ErrorKind, Event, Id};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::Instant;
 
@@ -23,43 +23,48 @@ const WHOLE_TASK_BYTES_A_SECOND: f32 = 32_768.0;
 
 /// What a webhook gets first.
 pub(super) enum Start {
-    WithNextEvent,
+    /// The event after the last one that it took.
+    WhereItStopped,
     With(StoredTask),
     WithCurrentTask,
 }
 
+/// Why a delivery ends with events left.
+enum Trouble {
+    Receiver(A2AError),
+    Store(A2AError),
+}
+
 impl Writer<'_> {
-    /// Makes sure that each of the task's webhooks gets every event from now on.
-    pub(super) async fn start_deliveries(&mut self) -> Result<(), A2AError> {
-        let mut webhooks = self.webhooks_with(None).await?;
-        let any_is_behind = webhooks.iter().any(|webhook| webhook.is_behind);
-        for webhook in &mut webhooks {
-            let start = if std::mem::take(&mut webhook.is_behind) {
-                Start::WithCurrentTask
-            } else {
-                Start::WithNextEvent
-            };
+    /// Makes sure that each of the task's webhooks gets every event that it has not had.
+    pub(super) fn start_deliveries(&mut self) {
+        let webhooks = self.webhooks().to_vec();
+        if webhooks.iter().any(|webhook| webhook.is_behind) {
+            self.change_webhooks(|all| all.iter_mut().for_each(|it| it.is_behind = false));
+        }
+        for webhook in webhooks {
+            let start =
+                if webhook.is_behind { Start::WithCurrentTask } else { Start::WhereItStopped };
             if self.state.deliveries.iter().all(|(id, _)| *id != webhook.config.id) {
-                self.start_delivery(webhook.clone(), start);
+                self.start_delivery(webhook, start);
             }
         }
         self.state.has_lapsed_webhook = false;
-        if any_is_behind {
-            self.live.engine.tasks.set_webhooks(&self.live.key, webhooks).await
-        } else {
-            Ok(())
-        }
     }
 
     /// Notes that a webhook has missed events, or removes one whose receiver can never take any.
-    async fn give_up(&mut self, webhook_id: &Id, cause: &A2AError) -> Result<(), A2AError> {
-        let mut webhooks = self.webhooks_with(None).await?;
-        webhooks.retain_mut(|webhook| {
-            webhook.is_behind |= webhook.config.id == *webhook_id;
-            webhook.config.id != *webhook_id || cause.kind() != ErrorKind::InvalidConfig
+    fn give_up(&mut self, webhook_id: &Id, cause: &A2AError) {
+        self.change_webhooks(|webhooks| {
+            webhooks.retain_mut(|webhook| {
+                webhook.is_behind |= webhook.config.id == *webhook_id;
+                webhook.config.id != *webhook_id || cause.kind() != ErrorKind::InvalidConfig
+            });
         });
         self.state.has_lapsed_webhook = true;
-        self.live.engine.tasks.set_webhooks(&self.live.key, webhooks).await
+    }
+
+    pub(super) fn stop_deliveries(&mut self) {
+        self.state.deliveries.drain(..).for_each(|(_, delivery)| delivery.abort());
     }
 
     pub(super) fn start_delivery(&mut self, webhook: Webhook, start: Start) {
@@ -71,7 +76,7 @@ impl Writer<'_> {
             live: self.live.clone(),
             webhook,
             reader,
-            posted: self.version(),
+            attached_at: self.state.shown_version,
             rested: Instant::now(),
         };
         let running = tokio::spawn(async move {
@@ -92,26 +97,52 @@ struct Delivery {
     live: Arc<LiveTask>,
     webhook: Webhook,
     reader: Reader,
-    /// The task's version as the webhook has been told of it.
-    posted: u64,
+    /// The task's version when the reader was attached. Earlier events are only in the store.
+    attached_at: u64,
     /// When a mere chunk is next worth posting the whole task for.
     rested: Instant,
 }
 
 impl Delivery {
     async fn run(mut self, start: Start) {
-        if let Err(cause) = self.post_all(start).await {
-            tracing::warn!(task = %self.live.key.id(), "a webhook was given up: {cause:?}");
-            let mut writer = self.live.writer().await;
-            // This fails only for a task that has gone, or a store that cannot be written anyway.
-            _ = writer.give_up(&self.webhook.config.id, &cause).await;
-            writer.stop_delivery(&self.webhook.config.id);
+        let Err(trouble) = self.post_all(start).await else { return };
+        let (task, mut writer) = (self.live.key.id(), self.live.writer().await);
+        match trouble {
+            Trouble::Receiver(cause) => {
+                tracing::warn!(%task, "a webhook was given up: {cause:?}");
+                writer.give_up(&self.webhook.config.id, &cause);
+            }
+            // It is still owed its events, so the task's next holder goes on from here.
+            Trouble::Store(cause) => tracing::debug!(%task, "a webhook has to wait: {cause:?}"),
         }
+        writer.stop_delivery(&self.webhook.config.id);
     }
 
-    async fn post_all(&mut self, start: Start) -> Result<(), A2AError> {
+    /// Posts the events from before the reader was attached.
+    async fn post_missed(&mut self) -> Result<(), Trouble> {
+        let live = self.live.clone();
+        let replaying = live.engine.coordinator().filter(|_| self.webhook.version != Version::V0_3);
+        while self.webhook.posted < self.attached_at {
+            let (Some(coordinator), after) = (replaying, self.webhook.posted) else {
+                return self.post_current_task().await;
+            };
+            let changes = coordinator.changes(&live.key, after).await.map_err(Trouble::Store)?;
+            if changes.events.is_empty() {
+                return self.post_current_task().await;
+            }
+            for (event, version) in changes.events.into_iter().zip(after + 1..) {
+                match event {
+                    Event::Message(_) => self.webhook.posted = version,
+                    event => self.post((Entry::new(event.into()), version)).await?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    async fn post_all(&mut self, start: Start) -> Result<(), Trouble> {
         match start {
-            Start::WithNextEvent => {}
+            Start::WhereItStopped => self.post_missed().await?,
             Start::With(stored) => self.post(task_entry(stored)).await?,
             Start::WithCurrentTask => self.post_current_task().await?,
         }
@@ -126,7 +157,7 @@ impl Delivery {
                     self.live.writer().await.stop_delivery(&self.webhook.config.id);
                     return Ok(());
                 }
-                Ok((Item::Event(entry), version)) if version > self.posted => {
+                Ok((Item::Event(entry), version)) if version > self.webhook.posted => {
                     if self.webhook.version == Version::V0_3 {
                         if entry.event.state().is_none() {
                             self.rest().await;
@@ -146,7 +177,7 @@ impl Delivery {
     /// Decided under the writer's lock, so that the next turn either finds this delivery or none.
     async fn retire_if_done(&self) -> bool {
         let mut writer = self.live.writer().await;
-        let is_done = !writer.is_active() && self.posted >= writer.version();
+        let is_done = !writer.is_active() && self.webhook.posted >= writer.version();
         is_done && writer.stop_delivery(&self.webhook.config.id)
     }
 
@@ -160,21 +191,21 @@ impl Delivery {
         _ = tokio::time::timeout_at(self.rested, chunks).await;
     }
 
-    async fn post_current_task(&mut self) -> Result<(), A2AError> {
+    async fn post_current_task(&mut self) -> Result<(), Trouble> {
         let current = self.current_task().await?;
         self.post(current).await
     }
 
     /// The task as it stands, in place of every event that has not been posted.
-    async fn current_task(&mut self) -> Result<(Arc<Entry>, u64), A2AError> {
+    async fn current_task(&mut self) -> Result<(Arc<Entry>, u64), Trouble> {
         let writer = self.live.writer().await;
         self.reader = Reader::attach(writer.live, true);
         drop(writer);
-        Ok(task_entry(self.live.engine.stored(&self.live.key).await?))
+        Ok(task_entry(self.live.engine.stored(&self.live.key).await.map_err(Trouble::Store)?))
     }
 
     /// Posts one event until the webhook takes it, or has failed for too long.
-    async fn post(&mut self, mut due: (Arc<Entry>, u64)) -> Result<(), A2AError> {
+    async fn post(&mut self, mut due: (Arc<Entry>, u64)) -> Result<(), Trouble> {
         let backoff = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(500))
             .without_max_times();
@@ -193,14 +224,18 @@ impl Delivery {
                 {
                     tokio::time::sleep(delays.next().unwrap_or_default()).await;
                 }
-                Err(cause) => return Err(cause),
+                Err(cause) => return Err(Trouble::Receiver(cause)),
             }
             // 0.3 posts the whole task, so only the newest is worth another try.
             if self.webhook.version == Version::V0_3 {
                 due = self.current_task().await?;
             }
         }
-        self.posted = due.1;
+        self.webhook.posted = due.1;
+        self.live.writer().await.change_webhooks(|webhooks| {
+            let own = webhooks.iter_mut().filter(|it| it.config.id == self.webhook.config.id);
+            own.for_each(|webhook| webhook.posted = due.1);
+        });
         Ok(())
     }
 }

@@ -29,7 +29,7 @@ pub(super) struct Reader {
 }
 
 impl Reader {
-    /// Only the writer attaches, so that no event is half way between the store and the log.
+    /// Only the writer attaches, so that each event is in the snapshot or comes to the log.
     pub(super) fn attach(live: &Arc<LiveTask>, may_stall: bool) -> Self {
         Self { live: live.clone(), cursor: live.log.lock().attach(may_stall), snapshot_version: 0 }
     }
@@ -155,10 +155,15 @@ impl Engine {
     /// The task as it stands, with a cursor at the first event that it does not hold.
     pub(super) async fn follow(self: &Arc<Self>, key: StorageKey) -> Result<Opening, A2AError> {
         let live = self.live_task(key);
-        let mut reader = live.writer().await.attach();
+        let writer = live.writer().await;
+        let mut reader = writer.attach();
         // Shutdown ends the streams that exist once it has begun, so a later one must not start.
         self.turns.refuse_if_stopping()?;
+        // A mirror starts from the first snapshot, so no other may be taken meanwhile.
+        let needs_mirror = self.coordinator().is_some() && writer.state.mirror.is_none();
+        let writer = needs_mirror.then_some(writer);
         let stored = self.stored(&live.key).await?;
+        writer.into_iter().for_each(|mut writer| writer.mirror_after(stored.version));
         reader.snapshot_version = stored.version;
         Ok(Opening { first: SharedEvent::Task(stored.task), rest: Some(reader) })
     }

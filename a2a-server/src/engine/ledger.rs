@@ -3,20 +3,22 @@
 use a2akit_core::{A2AError, Event, Id, Measure, Size, Task, TaskState};
 
 use crate::limits::too_large;
-use crate::storage::StorageKey;
+use crate::storage::{StorageKey, Webhook};
 
+/// It counts the events that are still on their way to the store.
 pub(super) struct Ledger {
     pub(super) context: StorageKey,
     pub(super) state: TaskState,
     pub(super) version: u64,
+    pub(super) webhooks: Vec<Webhook>,
     size: Size,
     status_size: Size,
     artifact_sizes: foldhash::HashMap<Id, Size>,
 }
 
-/// What an event will do to a ledger, once it is stored.
+/// What an event will do to a ledger.
 pub(super) struct Posting {
-    pub(super) size: Size,
+    size: Size,
     status: Option<(TaskState, Size)>,
     artifact: Option<(Id, Size)>,
 }
@@ -26,11 +28,25 @@ impl Ledger {
         let artifact_sizes =
             task.artifacts.iter().map(|it| (it.artifact_id.clone(), it.size())).collect();
         let (size, status_size) = (task.size(), task.status.size());
-        Self { context, state: task.state(), version, size, status_size, artifact_sizes }
+        Self {
+            context,
+            state: task.state(),
+            version,
+            webhooks: Vec::new(),
+            size,
+            status_size,
+            artifact_sizes,
+        }
     }
 
     pub(super) fn size(&self) -> Size {
         self.size
+    }
+
+    /// Whether the task is neither running nor has events that a webhook should still get.
+    pub(super) fn is_at_rest(&self) -> bool {
+        let is_served = |webhook: &Webhook| webhook.is_behind || webhook.posted >= self.version;
+        self.state.is_settled() && self.webhooks.iter().all(is_served)
     }
 
     pub(super) fn has_artifact(&self, artifact_id: &Id) -> bool {

@@ -1,5 +1,5 @@
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use a2akit_core::{A2AError, Event};
 
@@ -17,6 +17,8 @@ pub(crate) struct LiveTask {
     pub(super) turn_gate: tokio::sync::Mutex<()>,
     /// The turns that hold the gate or wait for it.
     pub(super) turns: AtomicUsize,
+    /// Whether a turn waits for another replica.
+    pub(super) is_held_elsewhere: AtomicBool,
     /// Held for the whole of a cancel.
     pub(super) cancel_gate: tokio::sync::Mutex<()>,
     state: tokio::sync::Mutex<WriterState>,
@@ -25,7 +27,7 @@ pub(crate) struct LiveTask {
 impl LiveTask {
     /// Waits for the right to change the task.
     pub(super) async fn writer<'a>(self: &'a Arc<Self>) -> Writer<'a> {
-        Writer { live: self, state: self.state.lock().await }
+        Writer { live: self, state: self.state.lock().await, just_read: None }
     }
 
     /// Takes an event from the executor.
@@ -57,13 +59,14 @@ impl Engine {
         let mut shard = self.live.of(&key);
         let entry = shard.entry(key.clone()).or_default();
         entry.upgrade().unwrap_or_else(|| {
-            let (log, turn_gate, turns, cancel_gate, state) = Default::default();
+            let (log, turn_gate, turns, is_held_elsewhere, cancel_gate, state) = Default::default();
             let live = Arc::new(LiveTask {
                 key,
                 engine: self.clone(),
                 log,
                 turn_gate,
                 turns,
+                is_held_elsewhere,
                 cancel_gate,
                 state,
             });

@@ -42,6 +42,17 @@ impl SharedEvent {
     }
 }
 
+impl From<Event> for SharedEvent {
+    fn from(event: Event) -> Self {
+        match event {
+            Event::Message(message) => Self::Message(Arc::new(message)),
+            Event::Task(task) => Self::Task(Arc::new(task)),
+            Event::StatusUpdate(update) => Self::StatusUpdate(update),
+            Event::ArtifactUpdate(update) => Self::ArtifactUpdate(update),
+        }
+    }
+}
+
 impl From<SharedEvent> for Event {
     fn from(event: SharedEvent) -> Self {
         match event {

@@ -6,10 +6,14 @@
 mod cancel;
 mod delivery;
 mod detached;
+mod duties;
 mod feed;
+mod lease;
 mod ledger;
 mod live;
 mod log;
+mod mirror;
+mod outbox;
 mod prepare;
 mod push;
 mod query;
@@ -25,18 +29,19 @@ use a2akit_core::{A2AError, Id, Task};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use feed::Feed;
+#[cfg(any(feature = "sqlite", feature = "postgres"))]
+pub(crate) use lease::unix_micros;
 pub(crate) use live::LiveTask;
 pub(crate) use log::{Entry, SharedEvent};
 pub(crate) use writer::{Author, Wait};
 
 use crate::sharded::{KeyMap, Sharded};
-use crate::storage::{MessageStorage, StorageKey, StoredTask, TaskStorage};
+use crate::storage::{Coordinator, Storage, StorageKey, StoredTask};
 use crate::webhook::Poster;
 use crate::{AgentExecutor, Limits};
 
 pub(crate) struct Engine {
-    pub(crate) tasks: Arc<dyn TaskStorage>,
-    pub(crate) messages: Arc<dyn MessageStorage>,
+    pub(crate) storage: Arc<dyn Storage>,
     pub(crate) limits: Limits,
     #[cfg(feature = "mqtt")]
     pub(crate) address: std::sync::OnceLock<a2akit_mqtt_registry::AgentAddress>,
@@ -54,15 +59,13 @@ pub(crate) struct Engine {
 impl Engine {
     pub(crate) fn new(
         executor: Box<dyn AgentExecutor>,
-        tasks: Arc<dyn TaskStorage>,
-        messages: Arc<dyn MessageStorage>,
+        storage: Arc<dyn Storage>,
         limits: Limits,
         poster: Poster,
     ) -> Arc<Self> {
         let (live, retry_keys, turns, deliveries, closed) = Default::default();
-        Arc::new(Self {
-            tasks,
-            messages,
+        let engine = Arc::new(Self {
+            storage,
             limits,
             #[cfg(feature = "mqtt")]
             address: Default::default(),
@@ -74,11 +77,20 @@ impl Engine {
             deliveries,
             closed,
             upkeep: Once::new(),
-        })
+        });
+        // Tasks from before a restart need attention even if no request comes.
+        if engine.coordinator().is_some() && tokio::runtime::Handle::try_current().is_ok() {
+            engine.start_upkeep();
+        }
+        engine
+    }
+
+    pub(crate) fn coordinator(&self) -> Option<&dyn Coordinator> {
+        self.storage.coordinator()
     }
 
     async fn stored(&self, key: &StorageKey) -> Result<StoredTask, A2AError> {
-        self.tasks.get(key).await?.ok_or_else(|| A2AError::task_not_found(key.id()))
+        self.storage.get(key).await?.ok_or_else(|| A2AError::task_not_found(key.id()))
     }
 
     pub(crate) async fn task(&self, owner: &Id, task_id: &Id) -> Result<Arc<Task>, A2AError> {

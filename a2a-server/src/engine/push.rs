@@ -10,9 +10,10 @@ use a2akit_core::{
 };
 
 use super::delivery::Start;
+use super::lease::undone;
 use super::writer::Writer;
-use super::{Engine, detached};
-use crate::storage::{StorageKey, Webhook};
+use super::{Engine, LiveTask, detached};
+use crate::storage::{Errand, StorageKey, Webhook};
 
 impl Engine {
     /// Refuses a webhook that could not be delivered to.
@@ -37,15 +38,27 @@ impl Engine {
     ) -> Result<TaskPushNotificationConfig, A2AError> {
         let live = self.live_task(StorageKey::new(owner, &webhook.config.task_id));
         name(&mut webhook, live.key.id());
+        let check = async |live: &LiveTask, webhook: &Webhook| {
+            let known = live.engine.storage.webhooks(&live.key).await?;
+            with_webhook(&known, webhook.clone(), live, 0).map(|_| known)
+        };
+        check(&live, &webhook).await?;
+        self.admit_webhook(&webhook.config)?;
         detached::finish(async move {
-            let mut writer = live.writer().await;
-            let webhooks = writer.webhooks_with(Some(webhook.clone())).await?;
-            live.engine.admit_webhook(&webhook.config)?;
-            writer.store_webhooks(webhooks).await?;
+            let errand = Errand::SetWebhook(webhook.clone());
+            let Some(mut writer) = live.hold_ledger(errand).await? else {
+                let mut known = check(&live, &webhook).await?.into_iter().map(|it| it.config);
+                return known
+                    .find(|it| *it == webhook.config)
+                    .ok_or_else(|| undone("add the webhook"));
+            };
+            let webhooks =
+                with_webhook(writer.webhooks(), webhook.clone(), &live, writer.version())?;
+            writer.set_webhooks(webhooks);
             if writer.is_active() {
-                writer.start_deliveries().await?;
+                writer.start_deliveries();
             }
-            Ok(webhook.config)
+            writer.flush().await.map(|()| webhook.config)
         })
         .await
     }
@@ -56,7 +69,7 @@ impl Engine {
         request: TaskPushNotificationConfigRequest,
         version: Version,
     ) -> Result<TaskPushNotificationConfig, A2AError> {
-        let webhooks = self.tasks.webhooks(&StorageKey::new(owner, &request.task_id)).await?;
+        let webhooks = self.storage.webhooks(&StorageKey::new(owner, &request.task_id)).await?;
         // A caller of 0.3 that names no webhook is read as naming the task's id.
         let any =
             webhooks.first().filter(|_| version == Version::V0_3 && request.id == request.task_id);
@@ -74,7 +87,7 @@ impl Engine {
         owner: &Id,
         request: ListTaskPushNotificationConfigsRequest,
     ) -> Result<ListTaskPushNotificationConfigsResponse, A2AError> {
-        let webhooks = self.tasks.webhooks(&StorageKey::new(owner, &request.task_id)).await?;
+        let webhooks = self.storage.webhooks(&StorageKey::new(owner, &request.task_id)).await?;
         let skipped = Some(&request.page_token)
             .filter(|token| !token.is_empty())
             .map_or(Ok(0), |token| token.parse());
@@ -95,17 +108,36 @@ impl Engine {
 
     pub(crate) async fn remove_webhook(
         self: &Arc<Self>,
-        owner: &Id,
-        request: TaskPushNotificationConfigRequest,
+        task: StorageKey,
+        id: Id,
     ) -> Result<(), A2AError> {
-        let live = self.live_task(StorageKey::new(owner, &request.task_id));
+        let live = self.live_task(task);
         detached::finish(async move {
-            let mut writer = live.writer().await;
-            let mut webhooks = writer.webhooks_with(None).await?;
-            webhooks.retain(|webhook| webhook.config.id != request.id);
-            writer.store_webhooks(webhooks).await
+            let Some(mut writer) = live.hold_ledger(Errand::RemoveWebhook(id.clone())).await?
+            else {
+                let known = live.engine.storage.webhooks(&live.key).await?;
+                let is_gone = known.iter().all(|webhook| webhook.config.id != id);
+                return if is_gone { Ok(()) } else { Err(undone("remove the webhook")) };
+            };
+            let kept = writer.webhooks().iter().filter(|it| it.config.id != id).cloned().collect();
+            writer.set_webhooks(kept);
+            writer.flush().await
         })
         .await
+    }
+}
+
+impl LiveTask {
+    /// Like [`hold`](Self::hold), for a task that must exist, with its ledger in place.
+    async fn hold_ledger<'a>(
+        self: &'a Arc<Self>,
+        errand: Errand,
+    ) -> Result<Option<Writer<'a>>, A2AError> {
+        let Some(mut writer) = self.hold(Some(errand), None).await? else { return Ok(None) };
+        if writer.state.ledger.is_none() {
+            writer.load_existing().await?;
+        }
+        Ok(Some(writer))
     }
 }
 
@@ -117,6 +149,37 @@ fn name(Webhook { config, version, .. }: &mut Webhook, task_id: &Id) {
     }
 }
 
+/// The webhooks with this one added, to get what follows `version`, or put in place of its namesake.
+pub(super) fn with_webhook(
+    known: &[Webhook],
+    mut added: Webhook,
+    live: &LiveTask,
+    version: u64,
+) -> Result<Vec<Webhook>, A2AError> {
+    let mut webhooks = known.to_vec();
+    // Callers attach the same webhook to each message of a task.
+    let is_twin = |known: &TaskPushNotificationConfig| {
+        let new = &added.config;
+        new.id.is_empty()
+            && (&known.url, &known.token, &known.authentication)
+                == (&new.url, &new.token, &new.authentication)
+    };
+    if let Some(twin) = webhooks.iter().find(|known| is_twin(&known.config)) {
+        added.config.id = twin.config.id.clone();
+    }
+    name(&mut added, live.key.id());
+    match webhooks.iter_mut().find(|known| known.config.id == added.config.id) {
+        Some(known) => (known.config, known.version) = (added.config, added.version),
+        None => webhooks.push(Webhook { posted: version, ..added }),
+    }
+    let limit = live.engine.limits.webhooks_per_task;
+    if webhooks.len() > limit {
+        let problem = format!("the task has its limit of {limit} webhooks (webhooks_per_task)");
+        return Err(A2AError::new(ErrorKind::LimitExceeded, problem));
+    }
+    Ok(webhooks)
+}
+
 impl Writer<'_> {
     /// Whether a turn or a cancel may still change the task.
     pub(super) fn is_active(&self) -> bool {
@@ -124,43 +187,23 @@ impl Writer<'_> {
         (self.state.turn.is_some() || self.state.is_cancelling) && !has_ended
     }
 
-    /// The task's webhooks as they would be with this one added, or put in place of its namesake.
-    pub(super) async fn webhooks_with(
-        &self,
-        added: Option<Webhook>,
-    ) -> Result<Vec<Webhook>, A2AError> {
-        let engine = &self.live.engine;
-        let mut webhooks = engine.tasks.webhooks(&self.live.key).await?;
-        let Some(mut added) = added else { return Ok(webhooks) };
-        // Callers attach the same webhook to each message of a task.
-        let is_twin = |known: &TaskPushNotificationConfig| {
-            let new = &added.config;
-            new.id.is_empty()
-                && (&known.url, &known.token, &known.authentication)
-                    == (&new.url, &new.token, &new.authentication)
-        };
-        if let Some(twin) = webhooks.iter().find(|known| is_twin(&known.config)) {
-            added.config.id = twin.config.id.clone();
-        }
-        name(&mut added, self.live.key.id());
-        match webhooks.iter_mut().find(|known| known.config.id == added.config.id) {
-            Some(known) => *known = Webhook { is_behind: known.is_behind, ..added },
-            None => webhooks.push(added),
-        }
-        let limit = engine.limits.webhooks_per_task;
-        if webhooks.len() > limit {
-            let problem = format!("the task has its limit of {limit} webhooks (webhooks_per_task)");
-            return Err(A2AError::new(ErrorKind::LimitExceeded, problem));
-        }
-        Ok(webhooks)
+    pub(super) fn webhooks(&self) -> &[Webhook] {
+        self.state.ledger.as_ref().map_or(&[], |ledger| &ledger.webhooks)
     }
 
-    /// Stores the list. A delivery whose webhook has gone stops, and one whose webhook has changed
+    /// Changes the webhooks, with the next commit.
+    pub(super) fn change_webhooks(&mut self, change: impl FnOnce(&mut Vec<Webhook>)) {
+        let state = &mut *self.state;
+        if let Some(ledger) = &mut state.ledger {
+            change(&mut ledger.webhooks);
+            state.outbox.has_webhooks = true;
+        }
+    }
+
+    /// Sets the list. A delivery whose webhook has gone stops, and one whose webhook has changed
     /// begins again from the task as it stands.
-    pub(super) async fn store_webhooks(&mut self, webhooks: Vec<Webhook>) -> Result<(), A2AError> {
-        let before = self.webhooks_with(None).await?;
-        self.live.engine.tasks.set_webhooks(&self.live.key, webhooks.clone()).await?;
-        for old in before.iter().filter(|old| !webhooks.contains(old)) {
+    pub(super) fn set_webhooks(&mut self, webhooks: Vec<Webhook>) {
+        for old in self.webhooks().to_vec().iter().filter(|old| !webhooks.contains(old)) {
             let successor = webhooks.iter().find(|webhook| webhook.config.id == old.config.id);
             if self.stop_delivery(&old.config.id)
                 && let Some(webhook) = successor
@@ -168,15 +211,19 @@ impl Writer<'_> {
                 self.start_delivery(webhook.clone(), Start::WithCurrentTask);
             }
         }
-        Ok(())
+        self.change_webhooks(|known| *known = webhooks);
     }
 
     /// Attaches the webhook of the message that has just created the task, before any update.
     pub(super) async fn add_first_webhook(&mut self, mut webhook: Webhook) -> Result<(), A2AError> {
         name(&mut webhook, self.live.key.id());
-        self.live.engine.tasks.set_webhooks(&self.live.key, vec![webhook.clone()]).await?;
-        let created = self.live.engine.stored(&self.live.key).await?;
-        self.start_delivery(webhook, Start::With(created));
+        self.change_webhooks(|webhooks| webhooks.push(webhook.clone()));
+        self.flush().await?;
+        let start = match self.live.engine.coordinator() {
+            Some(_) => Start::WhereItStopped,
+            None => Start::With(self.live.engine.stored(&self.live.key).await?),
+        };
+        self.start_delivery(webhook, start);
         Ok(())
     }
 }

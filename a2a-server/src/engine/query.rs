@@ -53,8 +53,10 @@ impl Engine {
             since: request.status_timestamp_after,
             page_size: page_size as usize,
             page_token: request.page_token,
+            skips_artifacts: !request.include_artifacts,
+            enough_bytes: Some(self.limits.task_bytes),
         };
-        let page = self.tasks.list(&query).await?;
+        let page = self.storage.list(&query).await?;
         let total_size = page.total.try_into().unwrap_or(i32::MAX);
         let mut response = ListTasksResponse { page_size, total_size, ..Default::default() };
         let mut bytes = 0;

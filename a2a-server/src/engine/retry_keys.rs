@@ -1,4 +1,6 @@
 //! `Idempotency-Key`: a send that repeats a key joins the first one instead of running again.
+//!
+//! Repeats meet here within one process. A store with a coordinator is asked about keys that are new here.
 
 use std::collections::VecDeque;
 use std::collections::hash_map::Entry;
@@ -12,21 +14,13 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Engine;
+use super::lease::{INTERRUPTED, pauses};
 use crate::Limits;
 use crate::context::Origin;
 use crate::sharded::{KeyMap, SHARDS, Sharded};
-use crate::storage::StorageKey;
+use crate::storage::{Answer, KeyClaim, Outcome, StorageKey};
 
 const MAX_KEY_BYTES: usize = 255;
-
-/// Where a send's answer is stored. Keeping the answer itself here would escape the store's limit.
-#[derive(Clone)]
-pub(super) enum Answer {
-    Task(Id),
-    Message { context_id: Id, message_id: Id },
-}
-
-type Outcome = Result<Answer, A2AError>;
 
 #[derive(Default)]
 pub(super) struct RetryKeys {
@@ -67,6 +61,10 @@ pub(super) struct Claim {
 }
 
 impl Claim {
+    pub(super) fn key(&self) -> &StorageKey {
+        &self.key
+    }
+
     pub(super) fn resolve(&mut self, outcome: Outcome) {
         self.is_resolved = true;
         if let Some(first) = self.engine.retry_keys.shards.of(&self.key).sends.get_mut(&self.key)
@@ -84,6 +82,7 @@ impl Drop for Claim {
         if self.is_resolved {
             shard.answered.push_back((Instant::now(), self.key.clone()));
         } else {
+            self.engine.coordinator().inspect(|coordinator| coordinator.free_key(&self.key));
             shard.sends.remove(&self.key);
         }
     }
@@ -95,8 +94,12 @@ pub(super) struct Repeat(oneshot::Receiver<Outcome>);
 impl Repeat {
     /// A repeat of a send that is known to have gone to this task.
     pub(super) fn of_task(task_id: Id) -> Self {
+        Self::with(Ok(Answer::Task(task_id)))
+    }
+
+    fn with(outcome: Outcome) -> Self {
         let (tell, told) = oneshot::channel();
-        _ = tell.send(Ok(Answer::Task(task_id)));
+        _ = tell.send(outcome);
         Self(told)
     }
 
@@ -130,13 +133,42 @@ fn retry_key(origin: &Origin, message: &Message) -> Result<Option<(Id, &'static 
 }
 
 impl Engine {
-    pub(super) fn claim_retry_key(
+    pub(super) async fn claim_retry_key(
         self: &Arc<Self>,
         origin: &Origin,
         request: &SendMessageRequest,
     ) -> Result<Option<Either<Claim, Repeat>>, A2AError> {
         let Some((text, field)) = retry_key(origin, &request.message)? else { return Ok(None) };
         let key = StorageKey::new(origin.caller.owner(), &text);
+        let mismatch = || A2AError::invalid_param(field, "was already used for another request");
+        let (mut claim, coordinator) =
+            match (self.claim_here(key, request).ok_or_else(mismatch)?, self.coordinator()) {
+                (Either::Left(claim), Some(coordinator)) => (claim, coordinator),
+                (claim, _) => return Ok(Some(claim)),
+            };
+        let mut pauses = pauses();
+        let outcome = loop {
+            match coordinator.claim_key(&claim.key, request, self.limits.retry_window).await? {
+                KeyClaim::Granted => return Ok(Some(Either::Left(claim))),
+                KeyClaim::Mismatched => return Err(mismatch()),
+                KeyClaim::Pending => tokio::time::sleep(pauses.next().unwrap_or_default()).await,
+                KeyClaim::Interrupted => {
+                    break Err(A2AError::new(ErrorKind::Internal, INTERRUPTED));
+                }
+                KeyClaim::Answered(outcome) => break outcome,
+            }
+            self.turns.refuse_if_stopping()?;
+        };
+        claim.resolve(outcome.clone());
+        Ok(Some(Either::Right(Repeat::with(outcome))))
+    }
+
+    /// Gives `None` if the key has been used for another body.
+    fn claim_here(
+        self: &Arc<Self>,
+        key: StorageKey,
+        request: &SendMessageRequest,
+    ) -> Option<Either<Claim, Repeat>> {
         let body_hash = self.retry_keys.hasher.hash_one(request);
 
         let mut shard = self.retry_keys.shards.of(&key);
@@ -145,15 +177,11 @@ impl Engine {
             Entry::Occupied(first) => first.into_mut(),
             Entry::Vacant(room) => {
                 room.insert(FirstSend { body_hash, progress: Either::Left(Vec::new()) });
-                return Ok(Some(Either::Left(Claim {
-                    engine: self.clone(),
-                    key,
-                    is_resolved: false,
-                })));
+                return Some(Either::Left(Claim { engine: self.clone(), key, is_resolved: false }));
             }
         };
         if first.body_hash != body_hash {
-            return Err(A2AError::invalid_param(field, "was already used for another request"));
+            return None;
         }
         let (tell, told) = oneshot::channel();
         match &mut first.progress {
@@ -163,7 +191,7 @@ impl Engine {
             }
             Either::Right(outcome) => _ = tell.send(outcome.clone()),
         }
-        Ok(Some(Either::Right(Repeat(told))))
+        Some(Either::Right(Repeat(told)))
     }
 
     pub(super) fn expire_retry_keys(&self, now: Instant) {

@@ -9,14 +9,15 @@ use futures::{FutureExt, TryStreamExt};
 use tokio::sync::oneshot;
 
 use super::feed::{Feed, Opening, has_ended};
+use super::lease::unix_micros;
 use super::log::SharedEvent;
 use super::query::trimmed;
-use super::retry_keys::{Answer, Claim, Repeat};
+use super::retry_keys::{Claim, Repeat};
 use super::turn::{self, Admitted};
 use super::writer::{Wait, Waiter};
 use super::{Engine, LiveTask, detached};
 use crate::context::{Origin, TurnRequest};
-use crate::storage::StorageKey;
+use crate::storage::{Answer, StorageKey};
 
 impl Engine {
     /// Accepts or refuses a message. The future that it gives is the answer, and may be dropped.
@@ -27,18 +28,21 @@ impl Engine {
         wait: Wait,
     ) -> Result<impl Future<Output = Result<Opening, A2AError>> + Send + use<>, A2AError> {
         let history_length = request.configuration.history_length;
-        let claim = match self.already_in_its_task(&origin, &request.message).await? {
+        let arrived = request.message.task_id.as_ref().map(|_| unix_micros());
+        let named = self.named_task(&origin, &request.message).await?;
+        let claim = match already_in_its_task(&origin, &request.message, named.as_deref()) {
             Some(task_id) => Some(Either::Right(Repeat::of_task(task_id))),
-            None => self.claim_retry_key(&origin, &request)?,
+            None => self.claim_retry_key(&origin, &request).await?,
         };
         // A caller that names its tasks gives up soon, so its retry is told at once how things stand.
         let is_urgent = origin.names_its_tasks && matches!(claim, Some(Either::Right(_)));
         let wait = if is_urgent && wait == Wait::UntilSettled { Wait::ForTask } else { wait };
-        let busy_task = self.busy_task(&origin, &request.message);
-        let queued_on = busy_task.clone().filter(|_| wait == Wait::ForTask);
+        let task_id = request.message.task_id.as_ref();
+        let live = task_id.map(|id| self.live_task(StorageKey::new(origin.caller.owner(), id)));
+        let is_busy = live.as_ref().is_some_and(|live| live.turns.load(Relaxed) > 0);
         let answer = match claim {
             Some(Either::Right(repeat)) => {
-                if let Some(live) = busy_task.filter(|_| is_urgent) {
+                if let Some(live) = live.clone().filter(|_| is_busy && is_urgent) {
                     Box::pin(turn::submit_if_silent(live)).await;
                 }
                 Either::Right(
@@ -46,13 +50,13 @@ impl Engine {
                 )
             }
             Some(Either::Left(claim)) => {
-                Either::Left(self.admit(origin, request, wait, Some(claim)).await?)
+                Either::Left(self.admit(origin, request, wait, Some(claim), named, arrived).await?)
             }
-            None => Either::Left(self.admit(origin, request, wait, None).await?),
+            None => Either::Left(self.admit(origin, request, wait, None, named, arrived).await?),
         };
         Ok(async move {
-            let mut opening = match queued_on {
-                Some(live) => Box::pin(or_as_it_stands(answer, live)).await?,
+            let mut opening = match live.filter(|_| wait == Wait::ForTask) {
+                Some(live) => Box::pin(or_as_it_stands(answer, live, is_busy)).await?,
                 None => answer.await?,
             };
             if let SharedEvent::Task(task) = &mut opening.first {
@@ -62,31 +66,15 @@ impl Engine {
         })
     }
 
-    /// The task whose history has this very message, which outlasts any retry key.
-    async fn already_in_its_task(
+    /// The task that a message names, if it exists.
+    async fn named_task(
         &self,
         origin: &Origin,
         message: &Message,
-    ) -> Result<Option<Id>, A2AError> {
-        let Some(task_id) = message.task_id.as_ref().filter(|_| origin.names_its_tasks) else {
-            return Ok(None);
-        };
-        let Some(stored) = self.tasks.get(&StorageKey::new(origin.caller.owner(), task_id)).await?
-        else {
-            return Ok(None);
-        };
-        let is_repeat = |it: &Message| it.role == Role::User && it.message_id == message.message_id;
-        let is_in_context =
-            message.context_id.as_ref().is_none_or(|given| *given == stored.task.context_id);
-        Ok((is_in_context && stored.task.history.iter().rev().any(is_repeat))
-            .then(|| task_id.clone()))
-    }
-
-    /// The task that a message is for, if it has a turn that the message must wait for.
-    fn busy_task(self: &Arc<Self>, origin: &Origin, message: &Message) -> Option<Arc<LiveTask>> {
-        let live =
-            self.live_task(StorageKey::new(origin.caller.owner(), message.task_id.as_ref()?));
-        Some(live).filter(|live| live.turns.load(Relaxed) > 0)
+    ) -> Result<Option<Arc<Task>>, A2AError> {
+        let Some(task_id) = &message.task_id else { return Ok(None) };
+        let stored = self.storage.get(&StorageKey::new(origin.caller.owner(), task_id)).await?;
+        Ok(stored.map(|stored| stored.task))
     }
 
     async fn admit(
@@ -95,14 +83,21 @@ impl Engine {
         SendMessageRequest { mut message, configuration, metadata, .. }: SendMessageRequest,
         wait: Wait,
         retry_key: Option<Claim>,
+        named: Option<Arc<Task>>,
+        arrived: Option<i64>,
     ) -> Result<impl Future<Output = Result<Opening, A2AError>> + use<>, A2AError> {
         let running = self.count_turn()?;
         if let Some(config) = &configuration.task_push_notification_config {
             self.admit_webhook(config)?;
         }
-        self.tasks.make_room().await?;
+        self.storage.make_room().await?;
         let owner = origin.caller.owner();
-        let (task_id, context_id) = self.ids_for(&origin, &message).await?;
+        let (task_id, context_id) = match continued(&origin, &message, named)? {
+            Some(task) => (task.id.clone(), task.context_id.clone()),
+            None => [&message.task_id, &message.context_id]
+                .map(|id| id.clone().unwrap_or_else(Id::random))
+                .into(),
+        };
         // Whatever a caller calls itself, its words must not pass for the agent's in the history.
         (message.role, message.context_id) = (Role::User, Some(context_id.clone()));
 
@@ -120,50 +115,15 @@ impl Engine {
         let (context, message) = (StorageKey::new(owner, &context_id), Arc::new(message));
         let request = TurnRequest { origin, message, configuration, metadata, task_id, context };
         let (reply, answer) = oneshot::channel();
-        let admitted = Box::new(Admitted { request, waiter: Waiter { wait, reply }, retry_key });
+        let admitted =
+            Box::new(Admitted { request, waiter: Waiter { wait, reply }, retry_key, arrived });
         detached::begin(async move {
             turn::run(&live, admitted).await;
-            live.turns.fetch_sub(1, Relaxed);
             drop(running);
         });
         let dropped =
             |_| Err(A2AError::new(ErrorKind::Unavailable, "the server stopped before it answered"));
         Ok(answer.map(move |answer| answer.unwrap_or_else(dropped)))
-    }
-
-    /// The ids of the task that a message begins or continues, and of its context.
-    async fn ids_for(&self, origin: &Origin, message: &Message) -> Result<(Id, Id), A2AError> {
-        let Some(task) = self.continued_by(origin, message).await? else {
-            let [task_id, context_id] = [&message.task_id, &message.context_id]
-                .map(|id| id.clone().unwrap_or_else(Id::random));
-            return Ok((task_id, context_id));
-        };
-        if task.state().is_terminal() {
-            return Err(has_ended(ErrorKind::UnsupportedOperation, &task.id, task.state()));
-        }
-        Ok((task.id.clone(), task.context_id.clone()))
-    }
-
-    /// The task that a message continues, or `None` if it begins one.
-    pub(super) async fn continued_by(
-        &self,
-        origin: &Origin,
-        message: &Message,
-    ) -> Result<Option<Arc<Task>>, A2AError> {
-        let Some(task_id) = &message.task_id else { return Ok(None) };
-        match self.tasks.get(&StorageKey::new(origin.caller.owner(), task_id)).await? {
-            None if origin.names_its_tasks => Ok(None),
-            None => Err(A2AError::task_not_found(task_id)),
-            Some(stored)
-                if message
-                    .context_id
-                    .as_ref()
-                    .is_some_and(|given| *given != stored.task.context_id) =>
-            {
-                Err(A2AError::invalid_param("message.contextId", "is not the context of the task"))
-            }
-            Some(stored) => Ok(Some(stored.task)),
-        }
     }
 
     /// Answers a repeated send from the first one's run.
@@ -196,7 +156,7 @@ impl Engine {
     }
 
     async fn recall(&self, context: StorageKey, message_id: &Id) -> Result<Opening, A2AError> {
-        let messages = self.messages.latest(&context, usize::MAX).await?;
+        let messages = self.storage.messages(&context, usize::MAX).await?;
         let message = messages
             .into_iter()
             .rfind(|message| message.message_id == *message_id)
@@ -210,16 +170,50 @@ impl Engine {
     }
 }
 
+/// The id of the named task, if its history has this very message, which outlasts any retry key.
+fn already_in_its_task(origin: &Origin, message: &Message, named: Option<&Task>) -> Option<Id> {
+    let task = named.filter(|task| origin.names_its_tasks && is_in_context(message, task))?;
+    let is_repeat = |it: &Message| it.role == Role::User && it.message_id == message.message_id;
+    task.history.iter().rev().any(is_repeat).then(|| task.id.clone())
+}
+
+fn is_in_context(message: &Message, task: &Task) -> bool {
+    message.context_id.as_ref().is_none_or(|given| *given == task.context_id)
+}
+
+/// The task that a message continues, or `None` if it begins one. `named` is the one with its id.
+pub(super) fn continued(
+    origin: &Origin,
+    message: &Message,
+    named: Option<Arc<Task>>,
+) -> Result<Option<Arc<Task>>, A2AError> {
+    match (&message.task_id, named) {
+        (Some(task_id), None) if !origin.names_its_tasks => Err(A2AError::task_not_found(task_id)),
+        (_, Some(task)) if !is_in_context(message, &task) => {
+            Err(A2AError::invalid_param("message.contextId", "is not the context of the task"))
+        }
+        (_, Some(task)) if task.state().is_terminal() => {
+            Err(has_ended(ErrorKind::UnsupportedOperation, &task.id, task.state()))
+        }
+        (_, named) => Ok(named),
+    }
+}
+
 /// A non-blocking send does not wait out an earlier turn. Its message stays queued.
 async fn or_as_it_stands(
     answer: impl Future<Output = Result<Opening, A2AError>>,
     live: Arc<LiveTask>,
+    was_busy: bool,
 ) -> Result<Opening, A2AError> {
-    match tokio::time::timeout(turn::PATIENCE, answer).await {
-        Ok(answer) => answer,
-        Err(_) => Ok(Opening {
-            first: SharedEvent::Task(live.engine.stored(&live.key).await?.task),
-            rest: None,
-        }),
+    let mut answer = std::pin::pin!(answer);
+    loop {
+        if let Ok(answer) = tokio::time::timeout(turn::PATIENCE, &mut answer).await {
+            return answer;
+        }
+        if (was_busy || live.is_held_elsewhere.load(Relaxed))
+            && let Some(stored) = live.engine.storage.get(&live.key).await?
+        {
+            return Ok(Opening { first: SharedEvent::Task(stored.task), rest: None });
+        }
     }
 }

@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use a2akit_core::{A2AError, ErrorKind, Id, Task, TaskState, TaskStatus};
@@ -14,9 +15,12 @@ use super::LiveTask;
 use super::feed::has_ended;
 use super::log::Item;
 use super::prepare::invalid_event;
-use super::retry_keys::{Answer, Claim};
+use super::push::with_webhook;
+use super::retry_keys::Claim;
+use super::send::continued;
 use super::writer::{Author, Wait, Waiter, Writer};
 use crate::context::TurnRequest;
+use crate::storage::Errand;
 use crate::{RequestContext, SessionEventProcessor};
 
 /// How long a non-blocking send waits for a silent executor or an earlier turn.
@@ -27,6 +31,8 @@ pub(super) struct Turn {
     pub(super) number: u64,
     pub(super) context: RequestContext,
     pub(super) has_sent: bool,
+    /// Why an event of this turn could not be stored.
+    pub(super) failure: Option<A2AError>,
     stop: Option<oneshot::Sender<Stopped>>,
 }
 
@@ -53,6 +59,8 @@ pub(super) struct Admitted {
     pub(super) request: TurnRequest,
     pub(super) waiter: Waiter,
     pub(super) retry_key: Option<Claim>,
+    /// When a message that names its task arrived, in microseconds of Unix time.
+    pub(super) arrived: Option<i64>,
 }
 
 pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
@@ -63,8 +71,8 @@ pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
         tokio::task::yield_now().await;
     }
     let (stop, stopped) = oneshot::channel();
-    let Some((context, author)) = live.writer().await.begin_turn(admitted, stop).await else {
-        return;
+    let Some((context, author)) = begin(live, admitted, stop).await else {
+        return live.writer().await.leave_queue();
     };
 
     let events = SessionEventProcessor::new(live.clone(), author);
@@ -83,7 +91,63 @@ pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
     };
     let mut writer = live.writer().await;
     writer.end_turn(outcome).await;
-    writer.state.retry_key = None;
+    writer.leave_queue();
+}
+
+/// Records the caller's message and makes this the running turn, or refuses the caller.
+async fn begin(
+    live: &Arc<LiveTask>,
+    admitted: Box<Admitted>,
+    stop: oneshot::Sender<Stopped>,
+) -> Option<(RequestContext, Author)> {
+    let Admitted { request, waiter, retry_key, arrived } = *admitted;
+    let found = async {
+        live.engine.turns.refuse_if_stopping()?;
+        if request.message.task_id.is_none() {
+            return Ok((live.hold_new().await, None));
+        }
+        // Boxed, so that a first turn does not carry the room for it.
+        Box::pin(find_task(live, &request, arrived)).await
+    };
+    let (mut writer, earlier) = match found.await {
+        Ok(found) => found,
+        Err(error) => {
+            _ = waiter.reply.send(Err(error));
+            return None;
+        }
+    };
+    let context = RequestContext::new(live.engine.clone(), request, earlier);
+    writer.state.turns_begun += 1;
+    let (number, stop) = (writer.state.turns_begun, Some(stop));
+    writer.state.turn =
+        Some(Turn { number, context: context.clone(), has_sent: false, failure: None, stop });
+    (writer.state.waiter, writer.state.retry_key) = (Some(waiter), retry_key);
+    if let Err(error) = writer.record_request(&context).await {
+        writer.answer(Err(error));
+        writer.state.turn = None;
+        return None;
+    }
+    Some((context, Author::Turn(number)))
+}
+
+/// The writer of the task that a message names, and on a later turn the task.
+async fn find_task<'a>(
+    live: &'a Arc<LiveTask>,
+    request: &TurnRequest,
+    arrived: Option<i64>,
+) -> Result<(Writer<'a>, Option<Arc<Task>>), A2AError> {
+    let lost =
+        || A2AError::new(ErrorKind::Unavailable, "the message lost its place; send it again");
+    let mut writer = live.hold(Some(Errand::Turn), arrived).await?.ok_or_else(lost)?;
+    let earlier = continued(&request.origin, &request.message, writer.load().await?)?;
+    if writer.state.is_cancelling {
+        return Err(has_ended(
+            ErrorKind::UnsupportedOperation,
+            &request.task_id,
+            TaskState::Canceled,
+        ));
+    }
+    Ok((writer, earlier))
 }
 
 /// Creates the task of a turn that has sent nothing yet, so that its caller can be told of it.
@@ -93,7 +157,7 @@ pub(super) async fn submit_if_silent(live: Arc<LiveTask>) {
         if writer.state.ledger.is_none() && writer.state.waiter.is_some() {
             // On a failure the caller waits on, and the executor's own event tries again.
             writer.create_submitted().await?;
-            writer.answer_if(|wait| wait == Wait::ForTask).await;
+            writer.publish().await?;
         }
         Ok(())
     };
@@ -115,76 +179,53 @@ fn panic_text(panic: &dyn Any) -> &str {
 }
 
 impl Writer<'_> {
-    /// Records the caller's message and makes this the running turn, or refuses the caller.
-    async fn begin_turn(
-        &mut self,
-        admitted: Box<Admitted>,
-        stop: oneshot::Sender<Stopped>,
-    ) -> Option<(RequestContext, Author)> {
-        let Admitted { request, waiter, retry_key } = *admitted;
-        let earlier = match self.record_request(&request).await {
-            Ok(earlier) => earlier,
-            Err(error) => {
-                _ = waiter.reply.send(Err(error));
-                return None;
-            }
-        };
-        let is_later_turn = earlier.is_some();
-        let context = RequestContext::new(self.live.engine.clone(), request, earlier);
-        self.state.turns_begun += 1;
-        let number = self.state.turns_begun;
-        self.state.turn =
-            Some(Turn { number, context: context.clone(), has_sent: false, stop: Some(stop) });
-        (self.state.waiter, self.state.retry_key) = (Some(waiter), retry_key);
+    /// Stores the caller's message before the executor sees it.
+    async fn record_request(&mut self, context: &RequestContext) -> Result<(), A2AError> {
+        let (request, is_later_turn) = (context.request(), context.task().is_some());
         if is_later_turn {
-            self.resolve_retry_key(Ok(Answer::Task(self.live.key.id().clone())));
-            self.answer_if(|wait| wait != Wait::UntilSettled).await;
+            self.resume(request)?;
         }
-        Some((context, Author::Turn(number)))
+        self.state.outbox.messages.push(request.message.clone());
+        self.state.outbox.is_new_work = true;
+        self.flush().await?;
+        self.answer_if(|wait| is_later_turn && wait != Wait::UntilSettled).await
     }
 
-    /// Stores the caller's message. On a later turn, gives the task as it was before that.
-    async fn record_request(
-        &mut self,
-        request: &TurnRequest,
-    ) -> Result<Option<Arc<Task>>, A2AError> {
-        let engine = &self.live.engine;
-        engine.turns.refuse_if_stopping()?;
-        if engine.continued_by(&request.origin, &request.message).await?.is_some() {
-            // Boxed, so that a first turn does not carry the room for it.
-            return Box::pin(self.resume(request)).await.map(Some);
-        }
-        // The id may be that of a task which the store has let go.
-        self.state.ledger = None;
-        engine.messages.save(&request.context, request.message.clone()).await.map(|()| None)
-    }
-
-    async fn resume(&mut self, request: &TurnRequest) -> Result<Arc<Task>, A2AError> {
-        let earlier = self.load().await?;
-        let state = if self.state.is_cancelling { TaskState::Canceled } else { earlier.state() };
-        if state.is_terminal() {
-            return Err(has_ended(ErrorKind::UnsupportedOperation, &earlier.id, state));
-        }
-        let webhooks = self.webhooks_with(request.webhook()).await?;
-        self.commit(request.message.as_ref().clone().into(), true).await?;
-        if request.configuration.task_push_notification_config.is_some() {
-            self.store_webhooks(webhooks).await?;
-        }
-        self.start_deliveries().await?;
-        self.live.engine.messages.save(&request.context, request.message.clone()).await?;
+    fn resume(&mut self, request: &TurnRequest) -> Result<(), A2AError> {
+        let version = self.version();
+        let with = |added| with_webhook(self.webhooks(), added, self.live, version + 1);
+        let webhooks = request.webhook().map(with).transpose()?;
+        self.record(request.message.as_ref().clone().into(), true)?;
+        webhooks.into_iter().for_each(|webhooks| self.set_webhooks(webhooks));
+        self.start_deliveries();
+        self.resolve_with_task();
         // Clients stop at a task that is waiting, so the turn's stream must not open with one.
-        self.set_status(TaskState::Working.into(), false).await?;
-        Ok(earlier)
+        self.set_status(TaskState::Working.into(), false)
     }
 
     /// Leaves the task ended or waiting, and the caller answered.
     async fn end_turn(&mut self, outcome: anyhow::Result<()>) {
-        let Some(turn) = self.state.turn.take() else { return };
-        if self.state.is_cancelling {
-            return;
+        // The turn stays in place meanwhile, as it knows the context and hears of a failure.
+        if !self.state.is_cancelling {
+            self.settle(outcome).await;
+        }
+        self.state.turn = None;
+    }
+
+    /// Done under the writer's lock, so that a lease which is no longer needed is let go.
+    fn leave_queue(&mut self) {
+        self.state.retry_key = None;
+        self.live.turns.fetch_sub(1, Relaxed);
+    }
+
+    async fn settle(&mut self, outcome: anyhow::Result<()>) {
+        let Some(turn) = &mut self.state.turn else { return };
+        let has_sent = turn.has_sent;
+        if let Some(failure) = turn.failure.take() {
+            return Box::pin(self.fail_unstored(failure)).await;
         }
         let state = self.task_state();
-        let is_over = state.map_or(turn.has_sent, TaskState::is_terminal);
+        let is_over = state.map_or(has_sent, TaskState::is_terminal);
         let cause = match outcome {
             Ok(()) if is_over => return,
             Err(cause) if is_over => {
@@ -192,9 +233,9 @@ impl Writer<'_> {
                 return tracing::debug!(%task, "the executor failed after its answer: {cause:#}");
             }
             Ok(()) if state.is_some_and(TaskState::is_waiting) => {
-                return self.show(Item::Pause(state.unwrap_or_default()), 0);
+                return self.show(Item::Pause(state.unwrap_or_default()));
             }
-            Ok(()) if turn.has_sent => anyhow!("the executor returned with its task unfinished"),
+            Ok(()) if has_sent => anyhow!("the executor returned with its task unfinished"),
             Ok(()) => {
                 let silence = invalid_event("the agent returned without sending anything");
                 self.answer(Err(silence.clone()));
@@ -205,16 +246,24 @@ impl Writer<'_> {
         Box::pin(self.fail(cause)).await;
     }
 
+    async fn fail_unstored(&mut self, failure: A2AError) {
+        match self.reload().await {
+            Ok(()) if self.task_state().is_some_and(TaskState::is_terminal) => self.abort(failure),
+            Ok(()) => self.fail(failure.into()).await,
+            Err(_) if self.live.engine.coordinator().is_some() => {}
+            Err(error) => self.abort(error),
+        }
+    }
+
     async fn fail(&mut self, cause: anyhow::Error) {
         let error = public_error(&cause, self.live.key.id());
         if self.state.ledger.is_none() {
-            self.resolve_retry_key(Err(error.clone()));
+            self.resolve_retry_key(|| Err(error.clone()));
+            _ = self.flush().await;
             return self.answer(Err(error));
         }
         let failed = TaskStatus::new(TaskState::Failed).message(error.message());
-        if let Err(error) = self.set_status(failed, false).await {
-            self.abort(error);
-        }
+        _ = self.end_as(failed).await;
     }
 }
 

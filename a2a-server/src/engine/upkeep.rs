@@ -84,6 +84,7 @@ impl Engine {
             let period = (self.limits.stall_timeout / 12)
                 .clamp(Duration::from_millis(10), Duration::from_secs(5));
             let engine = Arc::downgrade(self);
+            tokio::spawn(super::duties::attend(engine.clone()));
             tokio::spawn(async move {
                 loop {
                     tokio::time::sleep(period).await;
@@ -97,23 +98,27 @@ impl Engine {
     async fn tidy(&self) {
         let now = Instant::now();
         self.expire_retry_keys(now);
-        self.tasks.sweep().await;
+        self.storage.sweep().await;
         for live in self.live_tasks() {
             live.log.lock().cut_off_stalled(now, self.limits.stall_timeout);
             // Nothing else would tell the subscribers of a waiting task that the store has let it go.
+            // With a coordinator, their mirror does.
             let is_only_watched = live.turns.load(SeqCst) == 0 && live.log.lock().has_readers();
-            if is_only_watched && matches!(self.tasks.get(&live.key).await, Ok(None)) {
+            if is_only_watched
+                && self.coordinator().is_none()
+                && matches!(self.storage.get(&live.key).await, Ok(None))
+            {
                 let mut writer = live.writer().await;
-                writer.show(Item::Abort(A2AError::task_not_found(live.key.id())), 0);
+                writer.show(Item::Abort(A2AError::task_not_found(live.key.id())));
                 // Or a dead webhook would keep in memory what the store had to let go.
-                writer.state.deliveries.drain(..).for_each(|(_, delivery)| delivery.abort());
+                writer.stop_deliveries();
             }
         }
     }
 
     /// Refuses new turns, lets running ones finish for the grace period, fails the rest, and ends
     /// the streams that are left.
-    pub(crate) async fn drain(&self) {
+    pub(crate) async fn drain(self: &Arc<Self>) {
         self.turns.is_stopping.store(true, SeqCst);
         if timeout(self.limits.shutdown_grace, self.turns.until_none_run()).await.is_err() {
             for live in self.live_tasks() {
@@ -126,7 +131,7 @@ impl Engine {
         for live in self.live_tasks() {
             // A cancel that is under way ends its task's streams properly.
             let _gate = live.cancel_gate.lock().await;
-            live.writer().await.show(Item::Abort(shutting_down()), 0);
+            live.writer().await.show(Item::Abort(shutting_down()));
         }
         self.deliveries.is_stopping.store(true, SeqCst);
         if timeout(DELIVERY_TIMEOUT, self.deliveries.until_none_run()).await.is_err() {
@@ -136,5 +141,12 @@ impl Engine {
             );
         }
         self.closed.cancel();
+        if let Some(coordinator) = self.coordinator() {
+            // How far each webhook has got spares its receiver repeats from the next holder.
+            let flushes =
+                self.live_tasks().into_iter().map(|it| self.catch_store_up(it.key.clone()));
+            _ = timeout(STOP_TIMEOUT, futures::future::join_all(flushes)).await;
+            coordinator.close().await;
+        }
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use a2akit_core::{
-    A2AError, ErrorKind, Event, Id, Measure, Message, Task, TaskArtifactUpdateEvent, TaskState,
-    TaskStatus, TaskStatusUpdateEvent, Timestamp,
+    A2AError, ErrorKind, Event, Id, Message, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus,
+    TaskStatusUpdateEvent, Timestamp,
 };
 use tokio::sync::{MutexGuard, oneshot};
 use tokio::task::AbortHandle;
@@ -12,12 +12,14 @@ use tokio::task::AbortHandle;
 use super::LiveTask;
 use super::feed::{Opening, Reader, has_ended};
 use super::ledger::Ledger;
-use super::log::{Entry, Item, SharedEvent};
+use super::log::{Item, SharedEvent};
+use super::mirror::Mirror;
+use super::outbox::{Flight, Outbox};
 use super::prepare::{self, Ids, invalid_event};
-use super::retry_keys::{Answer, Claim};
+use super::retry_keys::Claim;
 use super::turn::Turn;
 use crate::limits::too_large;
-use crate::storage::StorageKey;
+use crate::storage::{Answer, Lease, Outcome, StorageKey};
 
 /// On whose behalf an executor sends.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,11 +61,25 @@ pub(super) struct WriterState {
     pub(super) deliveries: Vec<(Id, AbortHandle)>,
     /// Whether a webhook has been given up on, which gets another chance when the task settles.
     pub(super) has_lapsed_webhook: bool,
+    pub(super) outbox: Outbox,
+    pub(super) flight: Option<Flight>,
+    /// Whether a task of its own is emptying the outbox.
+    pub(super) is_flushing: bool,
+    /// The log has had every event up to this version.
+    pub(super) shown_version: u64,
+    pub(super) mirror: Option<Mirror>,
+    pub(super) lease: Option<Lease>,
+    /// Whether a turn on another replica waits for the lease.
+    pub(super) is_wanted: bool,
+    /// Whether the ledger is missing only because the store has failed.
+    pub(super) is_in_doubt: bool,
 }
 
 pub(super) struct Writer<'a> {
     pub(super) live: &'a Arc<LiveTask>,
     pub(super) state: MutexGuard<'a, WriterState>,
+    /// The task as this holder of the writer read it on taking its lease.
+    pub(super) just_read: Option<Option<Arc<Task>>>,
 }
 
 fn turn_is_over() -> A2AError {
@@ -84,11 +100,29 @@ impl Writer<'_> {
     }
 
     /// Reads the task from the store, to go on writing it.
-    pub(super) async fn load(&mut self) -> Result<Arc<Task>, A2AError> {
-        let stored = self.live.engine.stored(&self.live.key).await?;
-        let context = StorageKey::new(self.live.key.owner(), &stored.task.context_id);
-        self.state.ledger = Some(Ledger::new(context, &stored.task, stored.version));
-        Ok(stored.task)
+    pub(super) async fn load(&mut self) -> Result<Option<Arc<Task>>, A2AError> {
+        if let Some(task) = self.just_read.take() {
+            return Ok(task);
+        }
+        self.flush().await?;
+        let (storage, key) = (&self.live.engine.storage, &self.live.key);
+        let stored = storage.get(key).await?;
+        self.state.ledger = match &stored {
+            Some(stored) => {
+                let context = StorageKey::new(key.owner(), &stored.task.context_id);
+                let mut ledger = Ledger::new(context, &stored.task, stored.version);
+                ledger.webhooks = storage.webhooks(key).await?;
+                Some(ledger)
+            }
+            None => None,
+        };
+        (self.state.shown_version, self.state.is_in_doubt) = (self.version(), false);
+        Ok(stored.map(|stored| stored.task))
+    }
+
+    /// Like [`load`](Self::load), for a task that must exist.
+    pub(super) async fn load_existing(&mut self) -> Result<Arc<Task>, A2AError> {
+        self.load().await?.ok_or_else(|| A2AError::task_not_found(self.live.key.id()))
     }
 
     /// Takes an event from the executor.
@@ -97,46 +131,60 @@ impl Writer<'_> {
         author: Author,
         mut event: Event,
     ) -> Result<(), A2AError> {
+        self.check_author(author)?;
+        prepare::check_limits(&event, &self.live.engine.limits)?;
+        self.ids()?.prepare(&mut event)?;
+        // An event that is refused may have created the task, or have been taken in part.
+        let recorded = match (event, self.state.ledger.is_some()) {
+            (Event::Message(message), false) => self.answer_with_message(message).await,
+            (Event::Message(message), true) => {
+                self.set_status(TaskStatus::new(TaskState::Completed).message(message), true)
+            }
+            (Event::Task(task), false) => self.create(task).await,
+            (Event::Task(task), true) => self.overlay(task),
+            (update, false) => {
+                self.create_submitted().await.and_then(|()| self.record(update, true))
+            }
+            (update, true) => self.record(update, true),
+        };
+        if let Some(turn) = &mut self.state.turn {
+            turn.has_sent |= recorded.is_ok();
+        }
+        self.publish().await.and(recorded)
+    }
+
+    fn check_author(&self, author: Author) -> Result<(), A2AError> {
         if let Some(state) = self.task_state().filter(|state| state.is_terminal()) {
             return Err(has_ended(ErrorKind::UnsupportedOperation, self.live.key.id(), state));
         }
         match (author, &self.state.turn) {
-            (Author::Cancel, _) if self.state.is_cancelling => {}
-            (Author::Turn(number), Some(turn)) if turn.number == number => {
-                if turn.has_sent && self.state.ledger.is_none() {
-                    return Err(invalid_event(
-                        "the turn has already answered with its one message",
-                    ));
+            (Author::Cancel, _) if self.state.is_cancelling && self.state.ledger.is_some() => {
+                Ok(())
+            }
+            (Author::Turn(number), Some(turn)) if turn.number == number => match &turn.failure {
+                Some(failure) => Err(failure.clone()),
+                None if turn.has_sent && self.state.ledger.is_none() => {
+                    Err(invalid_event("the turn has already answered with its one message"))
                 }
-            }
-            _ => return Err(turn_is_over()),
+                None => Ok(()),
+            },
+            _ => Err(turn_is_over()),
         }
-        prepare::check_limits(&event, &self.live.engine.limits)?;
-        self.ids()?.prepare(&mut event)?;
-
-        match (event, self.state.ledger.is_some()) {
-            (Event::Message(message), false) => self.answer_with_message(message).await?,
-            (Event::Message(message), true) => {
-                self.set_status(TaskStatus::new(TaskState::Completed).message(message), true)
-                    .await?;
-            }
-            (Event::Task(task), false) => self.create(task).await?,
-            (Event::Task(task), true) => self.overlay(task).await?,
-            (update, exists) => {
-                if !exists {
-                    self.create_submitted().await?;
-                }
-                self.commit(update, true).await?;
-            }
-        }
-        if let Some(turn) = &mut self.state.turn {
-            turn.has_sent = true;
-        }
-        self.answer_if(|wait| wait == Wait::ForTask).await;
-        Ok(())
     }
 
-    fn context(&self) -> Result<&StorageKey, A2AError> {
+    /// Stores what has been recorded, unless that can wait, and answers the caller if that is due.
+    pub(super) async fn publish(&mut self) -> Result<(), A2AError> {
+        let Some(state) = self.task_state() else { return Ok(()) };
+        if state.is_settled() || !self.may_run_ahead() {
+            self.flush().await?;
+        }
+        if state.is_settled() && self.state.has_lapsed_webhook {
+            self.start_deliveries();
+        }
+        self.answer_if(|wait| state.is_settled() || wait == Wait::ForTask).await
+    }
+
+    pub(super) fn context(&self) -> Result<&StorageKey, A2AError> {
         let of_turn = || self.state.turn.as_ref().map(|turn| &turn.context.request().context);
         self.state
             .ledger
@@ -154,13 +202,12 @@ impl Writer<'_> {
         // A caller that has named a task knows its answer by that id.
         message.task_id =
             self.state.turn.as_ref().and_then(|turn| turn.context.message().task_id.clone());
-        let (message, context) = (Arc::new(message), self.context()?);
-        self.live.engine.messages.save(context, message.clone()).await?;
-        let answer = Answer::Message {
-            context_id: context.id().clone(),
-            message_id: message.message_id.clone(),
-        };
-        self.resolve_retry_key(Ok(answer));
+        let (message, context_id) = (Arc::new(message), self.context()?.id().clone());
+        self.state.outbox.messages.push(message.clone());
+        self.resolve_retry_key(|| {
+            Ok(Answer::Message { context_id, message_id: message.message_id.clone() })
+        });
+        self.flush().await?;
         self.answer(Ok(Opening { first: SharedEvent::Message(message), rest: None }));
         Ok(())
     }
@@ -182,102 +229,87 @@ impl Writer<'_> {
             [Some(&asked), said.as_ref()].map(|it| it.map(|message| message.message_id.clone()));
         task.history.retain(|message| !added.contains(&Some(message.message_id.clone())));
         task.history.reserve_exact(1);
-        task.history.extend([asked].into_iter().chain(said.clone()));
+        task.history.extend([asked].into_iter().chain(said));
 
         let webhook = request.webhook();
         let ledger = Ledger::new(request.context.clone(), &task, 1);
         if ledger.size().memory() > engine.limits.task_bytes {
             return Err(too_large("the task", "task_bytes", engine.limits.task_bytes));
         }
-        if let Some(message) = said {
-            engine.messages.save(&ledger.context, Arc::new(message)).await?;
-        }
-        engine.tasks.append(&self.live.key, task.into(), ledger.size()).await?;
-        let is_settled = ledger.state.is_settled();
         self.state.ledger = Some(ledger);
+        self.enqueue(task.into(), None);
+        self.resolve_with_task();
         if let Some(webhook) = webhook {
             Box::pin(self.add_first_webhook(webhook)).await?;
         }
-        self.resolve_retry_key(Ok(Answer::Task(self.live.key.id().clone())));
-        self.answer_if(|wait| is_settled || wait == Wait::ForStream).await;
-        Ok(())
+        self.answer_if(|wait| wait == Wait::ForStream).await
     }
 
     /// A stream has one Task, at its start, so a later one is shown as the updates that it implies.
-    async fn overlay(&mut self, task: Task) -> Result<(), A2AError> {
+    fn overlay(&mut self, task: Task) -> Result<(), A2AError> {
         let Task { id: task_id, context_id, status, artifacts, metadata, history: _ } = task;
         for artifact in artifacts {
             let (task_id, context_id) = (task_id.clone(), context_id.clone());
             let update =
                 TaskArtifactUpdateEvent { task_id, context_id, artifact, ..Default::default() };
-            self.commit(update.into(), true).await?;
+            self.record(update.into(), true)?;
         }
-        self.commit(TaskStatusUpdateEvent { task_id, context_id, status, metadata }.into(), true)
-            .await
+        self.record(TaskStatusUpdateEvent { task_id, context_id, status, metadata }.into(), true)
     }
 
-    /// Sets the status. The engine's own statuses are not limited, so that a full task can still end.
-    pub(super) async fn set_status(
+    /// Records a status. The engine's own are not limited, so that a full task can still end.
+    pub(super) fn set_status(
         &mut self,
         status: TaskStatus,
         is_limited: bool,
     ) -> Result<(), A2AError> {
         let mut event = TaskStatusUpdateEvent::new(status).into();
         self.ids()?.prepare(&mut event)?;
-        self.commit(event, is_limited).await
+        self.record(event, is_limited)
     }
 
-    /// Stores an update or a caller's message, and then shows it.
-    pub(super) async fn commit(
-        &mut self,
-        mut event: Event,
-        is_limited: bool,
-    ) -> Result<(), A2AError> {
-        let (live, engine) = (self.live, &self.live.engine);
+    /// Checks an update or a caller's message, and puts it in the outbox.
+    pub(super) fn record(&mut self, mut event: Event, is_limited: bool) -> Result<(), A2AError> {
+        let limit = if is_limited { self.live.engine.limits.task_bytes } else { usize::MAX };
         let ledger = self.state.ledger.as_mut().ok_or_else(turn_is_over)?;
         if let Event::ArtifactUpdate(update) = &mut event {
             // Some clients drop a chunk that extends an artifact they have not seen.
             update.append &= ledger.has_artifact(&update.artifact.artifact_id);
         }
-        let posting =
-            ledger.check(&event, if is_limited { engine.limits.task_bytes } else { usize::MAX })?;
-        let shown = live.log.lock().has_readers().then(|| to_show(&event)).flatten();
-        let is_settled = event.state().is_some_and(TaskState::is_settled);
-        let said = event.status().and_then(|status| status.message.as_deref()).cloned();
-
-        engine.tasks.append(&live.key, event, posting.size).await?;
-        ledger.post(posting);
-        // The task has the event now, so its readers get it even if the context could not.
-        let saved = match said {
-            Some(message) => engine.messages.save(&ledger.context, Arc::new(message)).await,
-            None => Ok(()),
-        };
-        if let Some((item, bytes)) = shown {
-            self.show(item, bytes);
-        }
-        self.answer_if(|_| is_settled).await;
-        if is_settled && self.state.has_lapsed_webhook {
-            Box::pin(self.start_deliveries()).await?;
-        }
-        saved
+        let earlier_state = ledger.state;
+        ledger.post(ledger.check(&event, limit)?);
+        self.enqueue(event, Some(earlier_state));
+        Ok(())
     }
 
-    pub(super) fn show(&self, item: Item, bytes: usize) {
-        self.live.log.lock().push(item, self.version(), bytes, self.live.engine.limits.task_bytes);
+    /// Shows an item that is no event.
+    pub(super) fn show(&self, item: Item) {
+        self.show_all([(item, self.state.shown_version, 0)]);
+    }
+
+    pub(super) fn show_all(&self, items: impl IntoIterator<Item = (Item, u64, usize)>) {
+        let (mut log, limit) = (self.live.log.lock(), self.live.engine.limits.task_bytes);
+        items.into_iter().for_each(|(item, version, bytes)| log.push(item, version, bytes, limit));
     }
 
     /// Answers the waiting caller with the task, if that is what it waits for.
-    pub(super) async fn answer_if(&mut self, is_due: impl FnOnce(Wait) -> bool) {
+    pub(super) async fn answer_if(
+        &mut self,
+        is_due: impl FnOnce(Wait) -> bool,
+    ) -> Result<(), A2AError> {
         let Some(wait) =
             self.state.waiter.as_ref().map(|waiter| waiter.wait).filter(|it| is_due(*it))
         else {
-            return;
+            return Ok(());
         };
-        let stored = self.live.engine.stored(&self.live.key).await;
+        self.flush().await?;
+        let (engine, key) = (&self.live.engine, &self.live.key);
+        let stored = engine.stored(key).await.map_err(|error| error.with_task_id(key.id()));
         self.answer(stored.map(|stored| {
             let goes_on = wait == Wait::ForStream && !stored.task.state().ends_stream();
             Opening { first: SharedEvent::Task(stored.task), rest: goes_on.then(|| self.attach()) }
         }));
+        Ok(())
     }
 
     pub(super) fn answer(&mut self, answer: Result<Opening, A2AError>) {
@@ -287,26 +319,36 @@ impl Writer<'_> {
         }
     }
 
-    pub(super) fn resolve_retry_key(&mut self, answer: Result<Answer, A2AError>) {
-        if let Some(claim) = &mut self.state.retry_key {
-            claim.resolve(answer);
-        }
+    /// Gives the turn's retry key its outcome, with the next commit.
+    pub(super) fn resolve_retry_key(&mut self, outcome: impl FnOnce() -> Outcome) {
+        self.state.outbox.outcome = self.state.retry_key.as_ref().map(|_| outcome());
+    }
+
+    pub(super) fn resolve_with_task(&mut self) {
+        let key = &self.live.key;
+        self.resolve_retry_key(|| Ok(Answer::Task(key.id().clone())));
     }
 
     /// Tells the waiting caller and every reader that the task's next state could not be stored.
     pub(super) fn abort(&mut self, error: A2AError) {
-        tracing::error!(task = %self.live.key.id(), "the task's state could not be stored: {error:?}");
-        self.show(Item::Abort(error.clone()), 0);
+        tracing::warn!(task = %self.live.key.id(), "the task's state could not be stored: {error}");
+        self.show(Item::Abort(error.clone()));
         self.answer(Err(error));
     }
-}
 
-/// The log's item for an event. Streams do not repeat the caller's own messages.
-fn to_show(event: &Event) -> Option<(Item, usize)> {
-    let shared = match event {
-        Event::StatusUpdate(update) => SharedEvent::StatusUpdate(update.clone()),
-        Event::ArtifactUpdate(update) => SharedEvent::ArtifactUpdate(update.clone()),
-        Event::Task(_) | Event::Message(_) => return None,
-    };
-    Some((Item::Event(Entry::new(shared)), event.size().bytes))
+    /// After a commit has failed, reads the task again so that it can still be ended. With leases,
+    /// that is left to the next holder.
+    pub(super) async fn reload(&mut self) -> Result<(), A2AError> {
+        if self.live.engine.coordinator().is_some() {
+            let problem = "the task's state could not be stored; get the task to see how it stands";
+            return Err(A2AError::new(ErrorKind::Unavailable, problem));
+        }
+        self.load().await.map(drop)
+    }
+
+    /// Stores a terminal status, or tells everyone that it could not be stored.
+    pub(super) async fn end_as(&mut self, status: TaskStatus) -> Result<(), A2AError> {
+        self.set_status(status, false)?;
+        self.publish().await.inspect_err(|error| self.abort(error.clone()))
+    }
 }

@@ -3,6 +3,8 @@
 mod binding;
 mod registry;
 
+pub(crate) use registry::leave;
+
 use a2akit_core::{AgentCard, AgentExtension, AgentInterface, protocol};
 use a2akit_mqtt_registry::RegistrationOptions;
 use a2akit_mqtt_registry::calls::{POOL_EXTENSION, POOL_PARAMETER};

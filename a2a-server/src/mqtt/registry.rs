@@ -3,9 +3,12 @@
 use std::sync::Arc;
 
 use a2akit_core::A2AError;
-use a2akit_mqtt_registry::{BrokerOptions, Registration, RegistrationOptions};
+use a2akit_mqtt_registry::{
+    AgentAddress, BrokerOptions, Departure, Registration, RegistrationOptions,
+};
 
 use super::binding::Binding;
+use crate::site::Site;
 use crate::{A2AServer, ServerHandle};
 
 impl A2AServer {
@@ -55,6 +58,13 @@ impl ServerHandle {
         mut self,
         options: Vec<Option<RegistrationOptions>>,
     ) -> Result<Self, A2AError> {
+        for (agent, options) in self.site.agents.iter().zip(&options) {
+            if let (Some(coordinator), Some(options)) =
+                (agent.service.engine.coordinator(), options)
+            {
+                coordinator.enlist(options.address().as_str()).await;
+            }
+        }
         let agents = self.site.agents.iter().zip(options);
         let starting = agents.filter_map(|(agent, options)| {
             _ = agent.service.engine.address.set(options.as_ref()?.address().clone());
@@ -82,5 +92,19 @@ impl ServerHandle {
         // The port is free again by the time the caller sees the error.
         self.shutdown().await;
         Err(refusal)
+    }
+}
+
+/// Tells the store of the agent at this address that it is going, and learns whether it is the last.
+pub(crate) async fn leave(site: &Site, address: &AgentAddress) -> Departure {
+    let mut engines = site.agents.iter().map(|agent| &agent.service.engine);
+    let engine = engines.find(|engine| engine.address.get() == Some(address));
+    let Some(coordinator) = engine.and_then(|engine| engine.coordinator()) else {
+        return Departure::Alone;
+    };
+    match coordinator.leave().await {
+        None => Departure::Alone,
+        Some(true) => Departure::OthersRemain,
+        Some(false) => Departure::LastReplica,
     }
 }

@@ -62,6 +62,9 @@ impl A2AServer {
             None => Reach::Public(String::new()),
         };
         let site = assemble(agents, reach, if tls.is_some() { "https" } else { "http" })?;
+        for agent in &site.agents {
+            agent.service.engine.recover_orphans().await?;
+        }
         let handle = ServerHandle::listen(site, address, tls)?;
         #[cfg(feature = "mqtt")]
         let handle = handle.register(registries).await?;
@@ -104,7 +107,7 @@ impl A2AServer {
         let is_word = !name.is_empty()
             && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
         let store = |agent: &Self| {
-            agent.settings.storage.as_ref().map(|(tasks, _)| Arc::as_ptr(tasks).cast::<()>())
+            agent.settings.storage.as_ref().map(|storage| Arc::as_ptr(storage).cast::<()>())
         };
         let own = &self.settings;
         let problem = if !is_word || ["a2a", "tasks"].contains(&name) {
@@ -127,15 +130,11 @@ impl A2AServer {
         let Self { executor, card, settings } = self;
         #[cfg(feature = "mqtt")]
         let broker = settings.broker_for_calls().cloned();
-        let (tasks, messages) = settings.storage.unwrap_or_else(|| {
-            let memory = Arc::new(InMemoryStorage::default());
-            (memory.clone(), memory)
-        });
+        let storage = settings.storage.unwrap_or_else(|| Arc::new(InMemoryStorage::default()));
         Service {
             engine: Engine::new(
                 executor,
-                tasks,
-                messages,
+                storage,
                 settings.limits,
                 Poster::new(settings.webhook_hosts),
             ),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use a2akit_core::{A2AError, AgentCard, CardSigner};
 use tokio::net::ToSocketAddrs;
 
-use crate::storage::{MessageStorage, TaskStorage};
+use crate::storage::Storage;
 use crate::{AgentExecutor, Authenticator, Limits, LocalAgent, ServerHandle};
 
 /// An agent's server: its executor, its card, and its settings.
@@ -27,7 +27,7 @@ pub struct A2AServer {
 pub(crate) struct Settings {
     extended_card: Option<AgentCard>,
     signer: Option<CardSigner>,
-    storage: Option<(Arc<dyn TaskStorage>, Arc<dyn MessageStorage>)>,
+    storage: Option<Arc<dyn Storage>>,
     limits: Limits,
     authenticators: Vec<Arc<dyn Authenticator>>,
     public_url: Option<String>,
@@ -112,8 +112,8 @@ impl A2AServer {
 
     /// Sets where tasks and messages are kept. The default is an
     /// [`InMemoryStorage`](crate::storage::InMemoryStorage).
-    pub fn storage<S: TaskStorage + MessageStorage>(mut self, storage: Arc<S>) -> Self {
-        self.settings.storage = Some((storage.clone(), storage));
+    pub fn storage(mut self, storage: Arc<dyn Storage>) -> Self {
+        self.settings.storage = Some(storage);
         self
     }
 

@@ -85,7 +85,7 @@ async fn ended_tasks_go_after_a_day_waiting_ones_after_a_week_and_running_ones_n
     let running = start(&agent, "work hold").await;
     let subscription = agent.subscribe(&waiting.id).await.unwrap();
     let messages = async |task: &Task| {
-        storage.latest(&StorageKey::new(&Id::default(), &task.context_id), 9).await.unwrap().len()
+        storage.messages(&StorageKey::new(&Id::default(), &task.context_id), 9).await.unwrap().len()
     };
     let after = async |count: u64| {
         tokio::time::advance(Duration::from_secs(count)).await;

@@ -118,13 +118,14 @@ async fn round_trip() {
 }
 
 #[async_trait]
-impl TaskStorage for SlowStorage {
-    async fn append(&self, task: &StorageKey, event: Event, size: Size) -> Result<(), A2AError> {
+impl Storage for SlowStorage {
+    async fn commit(&self, commit: Commit) -> Result<(), A2AError> {
         round_trip().await;
-        if self.refused.contains(&self.appends.add()) {
+        let refused = commit.events.iter().filter(|_| self.refused.contains(&self.appends.add()));
+        if refused.count() > 0 {
             return Err(A2AError::new(ErrorKind::Unavailable, "the disk is full"));
         }
-        self.memory.append(task, event, size).await?;
+        self.memory.commit(commit).await?;
         round_trip().await;
         Ok(())
     }
@@ -144,27 +145,11 @@ impl TaskStorage for SlowStorage {
         self.memory.webhooks(task).await
     }
 
-    async fn set_webhooks(
-        &self,
-        task: &StorageKey,
-        webhooks: Vec<Webhook>,
-    ) -> Result<(), A2AError> {
-        self.memory.set_webhooks(task, webhooks).await
-    }
-}
-
-#[async_trait]
-impl MessageStorage for SlowStorage {
-    async fn save(&self, context: &StorageKey, message: Arc<Message>) -> Result<(), A2AError> {
-        round_trip().await;
-        self.memory.save(context, message).await
-    }
-
-    async fn latest(
+    async fn messages(
         &self,
         context: &StorageKey,
         count: usize,
     ) -> Result<Vec<Arc<Message>>, A2AError> {
-        self.memory.latest(context, count).await
+        self.memory.messages(context, count).await
     }
 }

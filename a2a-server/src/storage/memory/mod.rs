@@ -11,11 +11,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use a2akit_core::{A2AError, ErrorKind, Event, Message, Size};
+use a2akit_core::{A2AError, ErrorKind, Message};
 use async_trait::async_trait;
 use tokio::time::Instant;
 
-use super::{MessageStorage, StorageKey, StoredTask, TaskPage, TaskQuery, TaskStorage, Webhook};
+use super::{Commit, Storage, StorageKey, StoredTask, TaskPage, TaskQuery, Webhook};
 use crate::sharded::Sharded;
 
 /// Nanoseconds since the store was made. No two ticks are equal.
@@ -84,9 +84,17 @@ impl Default for InMemoryStorage {
 }
 
 #[async_trait]
-impl TaskStorage for InMemoryStorage {
-    async fn append(&self, task: &StorageKey, event: Event, size: Size) -> Result<(), A2AError> {
-        self.apply(task, event, size)
+impl Storage for InMemoryStorage {
+    async fn commit(&self, commit: Commit) -> Result<(), A2AError> {
+        let Commit { task, context, events, size, messages, webhooks, .. } = commit;
+        if !events.is_empty() {
+            self.apply(&task, &context, events, size)?;
+        }
+        if let Some(webhooks) = webhooks {
+            self.with_webhooks(&task, |stored| *stored = webhooks.into())?;
+        }
+        messages.into_iter().for_each(|message| self.add_message(&context, message));
+        Ok(())
     }
 
     async fn get(&self, task: &StorageKey) -> Result<Option<StoredTask>, A2AError> {
@@ -101,12 +109,12 @@ impl TaskStorage for InMemoryStorage {
         self.with_webhooks(task, |webhooks| webhooks.to_vec())
     }
 
-    async fn set_webhooks(
+    async fn messages(
         &self,
-        task: &StorageKey,
-        webhooks: Vec<Webhook>,
-    ) -> Result<(), A2AError> {
-        self.with_webhooks(task, |stored| *stored = webhooks.into())
+        context: &StorageKey,
+        count: usize,
+    ) -> Result<Vec<Arc<Message>>, A2AError> {
+        Ok(self.latest_messages(context, count))
     }
 
     async fn make_room(&self) -> Result<(), A2AError> {
@@ -121,21 +129,5 @@ impl TaskStorage for InMemoryStorage {
     async fn sweep(&self) {
         self.expire();
         self.shrink();
-    }
-}
-
-#[async_trait]
-impl MessageStorage for InMemoryStorage {
-    async fn save(&self, context: &StorageKey, message: Arc<Message>) -> Result<(), A2AError> {
-        self.add_message(context, message);
-        Ok(())
-    }
-
-    async fn latest(
-        &self,
-        context: &StorageKey,
-        count: usize,
-    ) -> Result<Vec<Arc<Message>>, A2AError> {
-        Ok(self.latest_messages(context, count))
     }
 }

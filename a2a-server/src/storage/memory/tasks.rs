@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use a2akit_core::{A2AError, Event, Id, Reducer, Size, Task, TaskState, Timestamp};
 
-use super::timeline::{Listed, Place, Timeline};
+use super::timeline::{Listed, Timeline};
 use super::{InMemoryStorage, Tick};
 use crate::sharded::KeyMap;
+use crate::storage::place::Place;
 use crate::storage::{StorageKey, StoredTask, TaskPage, TaskQuery, Webhook};
 
 /// What a task's map entry and index entries take.
@@ -87,24 +88,32 @@ impl Shard {
 }
 
 impl InMemoryStorage {
-    pub(super) fn apply(&self, key: &StorageKey, event: Event, size: Size) -> Result<(), A2AError> {
+    pub(super) fn apply(
+        &self,
+        key: &StorageKey,
+        context: &StorageKey,
+        events: Vec<Event>,
+        size: Size,
+    ) -> Result<(), A2AError> {
         let mut shard = self.tasks.of(key);
         let record = match shard.records.entry(key.clone()) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(room) if matches!(event, Event::Task(_)) => {
+            Entry::Vacant(room) if matches!(events.first(), Some(Event::Task(_))) => {
                 room.insert(Record::default())
             }
             Entry::Vacant(_) => return Err(A2AError::task_not_found(key.id())),
         };
         let from = (record.version > 0).then(|| (record.place, record.task.state()));
-        let sets_status = event.status().is_some();
-        if matches!(event, Event::ArtifactUpdate(_)) && Arc::strong_count(&record.task) > 1 {
-            record.unapplied.push(event);
-        } else {
-            record.catch_up();
-            record.reducer.apply(Arc::make_mut(&mut record.task), event);
+        let sets_status = events.iter().any(|event| event.status().is_some());
+        for event in events {
+            if matches!(event, Event::ArtifactUpdate(_)) && Arc::strong_count(&record.task) > 1 {
+                record.unapplied.push(event);
+            } else {
+                record.catch_up();
+                record.reducer.apply(Arc::make_mut(&mut record.task), event);
+            }
+            record.version += 1;
         }
-        record.version += 1;
         let bytes = size.memory() + RECORD_BYTES;
         self.resize(std::mem::replace(&mut record.bytes, bytes), bytes);
 
@@ -116,8 +125,7 @@ impl InMemoryStorage {
                 state: record.task.state(),
                 task_id: key.id().clone(),
             };
-            let context = StorageKey::new(key.owner(), &record.task.context_id);
-            self.move_task(&mut shard, key, &context, Move { from, to: Some(to) });
+            self.move_task(&mut shard, key, context, Move { from, to: Some(to) });
         }
         Ok(())
     }

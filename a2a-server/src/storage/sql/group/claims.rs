@@ -1,0 +1,76 @@
+//! Claiming, freeing and answering retry keys.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use super::Asked;
+use crate::storage::KeyClaim;
+use crate::storage::sql::encoding::{Key, Rows, outcome_from};
+use crate::storage::sql::link::{Column, Link, cells};
+
+/// A key whose first send still runs does not expire.
+pub(in crate::storage::sql) const IS_EXPIRED: &str = "{now} - since > lifetime
+    AND (outcome IS NOT NULL OR NOT EXISTS (SELECT 1 FROM a2a_replicas WHERE id = holder))";
+
+pub(in crate::storage::sql) struct Claim {
+    pub(in crate::storage::sql) key: Key,
+    pub(in crate::storage::sql) request: Key,
+    pub(in crate::storage::sql) lifetime: Duration,
+}
+
+pub(super) async fn write(
+    link: &mut Link<'_>,
+    fence: u64,
+    freed: &[Key],
+    claims: &mut Vec<Asked<Claim, KeyClaim>>,
+    commits: &[&Rows],
+) -> sqlx::Result<()> {
+    // A sender that has gone may have freed its key in this very group, which would come too early.
+    claims.retain(|claim| !claim.reply.is_closed());
+    claims.sort_unstable_by_key(|claim| claim.question.key);
+    let rows: Vec<_> = claims
+        .iter()
+        .map(|Asked { question: it, .. }| {
+            cells![&it.key, &it.request, fence, it.lifetime.as_millis()]
+        })
+        .collect();
+    let sql = "WITH new (retry_key, request, holder, lifetime) AS (VALUES {rows})
+               INSERT INTO a2a_retry_keys (retry_key, request, holder, lifetime, since)
+               SELECT *, {now} FROM new WHERE true ON CONFLICT DO NOTHING RETURNING retry_key";
+    let mut granted: HashSet<Key> =
+        link.run_for(sql, &rows).await?.iter().map(|row| row.key(0)).collect();
+
+    // A claim that follows its key's freeing finds it missing below, and is told to ask again.
+    for key in freed.iter().filter(|key| !granted.contains(*key)) {
+        let sql =
+            "DELETE FROM a2a_retry_keys WHERE retry_key = $1 AND holder = $2 AND outcome IS NULL";
+        link.run(sql, &cells![key, fence]).await?;
+    }
+    let answers = commits.iter().filter_map(|rows| rows.answer.as_ref());
+    let rows: Vec<_> = answers.map(|(key, outcome)| cells![key, &**outcome]).collect();
+    let sql = "WITH answers (answered, answer) AS (VALUES {rows})
+               UPDATE a2a_retry_keys SET outcome = answer, since = {now} FROM answers WHERE retry_key = answered";
+    link.run_for(sql, &rows).await?;
+
+    for Asked { question: claim, answer, .. } in claims {
+        *answer = Some(match granted.remove(&claim.key) {
+            true => KeyClaim::Granted,
+            false => first_send(link, claim).await?,
+        });
+    }
+    Ok(())
+}
+
+/// How the send that has the key stands.
+async fn first_send(link: &mut Link<'_>, claim: &Claim) -> sqlx::Result<KeyClaim> {
+    let sql = format!("DELETE FROM a2a_retry_keys WHERE retry_key = $1 AND {IS_EXPIRED}");
+    link.run(&sql, &cells![&claim.key]).await?;
+    let sql = "SELECT k.request, k.outcome, r.id FROM a2a_retry_keys k
+               LEFT JOIN a2a_replicas r ON r.id = k.holder WHERE k.retry_key = $1";
+    Ok(match link.run(sql, &cells![&claim.key]).await?.first() {
+        Some(row) if row.key(0) != claim.request => KeyClaim::Mismatched,
+        Some(row) if !row.text(1).is_empty() => KeyClaim::Answered(outcome_from(row.text(1))),
+        Some(row) if row.number(2) == 0 => KeyClaim::Interrupted,
+        _ => KeyClaim::Pending,
+    })
+}

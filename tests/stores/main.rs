@@ -1,0 +1,3 @@
+//! The stores. Those on PostgreSQL need the feature `postgres-tests`.
+
+mod contract;
