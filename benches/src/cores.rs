@@ -1,35 +1,47 @@
-//! Keeps the server and the load on a core each, and reads a process's CPU time.
+//! Keeps servers and the load on separate cores, and reads what a process has used.
 
-use std::process::{Child, Command};
+use std::{
+    fs,
+    process::{Child, Command},
+};
 
 use anyhow::{Context, Result, bail};
 pub use system::cpu_time;
 
-/// The core that servers run on, and the core that the load runs on.
+/// The cores that servers run on, and the core that the load runs on.
 pub struct Cores {
-    server: usize,
+    servers: Vec<usize>,
     load: usize,
 }
 
 impl Cores {
-    /// Chooses two cores and moves this thread to the load's.
+    /// Shares the cores out, moves this thread to the load's, and lets it open all the files it may.
     pub fn claim() -> Result<Self> {
-        // Neighbouring numbers are often two threads of one physical core.
-        let [server, .., load] = system::allowed_cores()?[..] else {
+        // The first and the last, as neighbouring numbers are often two threads of one core.
+        let mut servers = system::allowed_cores()?;
+        let Some(load) = servers.pop().filter(|_| !servers.is_empty()) else {
             bail!("the benchmark needs two cores");
         };
         system::pin(load)?;
-        Ok(Self { server, load })
+        system::raise_file_limit()?;
+        Ok(Self { servers, load })
     }
 
-    /// Starts `command` on the server's core.
-    pub fn spawn(&self, command: &mut Command) -> Result<Child> {
+    /// Starts `command` on one core, which is the replica's own if there are enough.
+    pub fn spawn(&self, command: &mut Command, replica: usize) -> Result<Child> {
         // A child inherits its core, so its runtime sees from the start that it has only one.
-        system::pin(self.server)?;
+        system::pin(self.servers[replica % self.servers.len()])?;
         let child = command.spawn().with_context(|| format!("cannot start {command:?}"));
         system::pin(self.load)?;
         child
     }
+}
+
+pub fn resident_bytes(pid: u32) -> Result<u64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+    let kibibytes = line.context("the server has ended")?.trim_end_matches("kB").trim();
+    Ok(kibibytes.parse::<u64>()? * 1024)
 }
 
 #[cfg(target_os = "linux")]
@@ -39,6 +51,7 @@ mod system {
     use anyhow::Result;
     use nix::{
         sched::{CpuSet, sched_getaffinity, sched_setaffinity},
+        sys::resource::{Resource, getrlimit, setrlimit},
         time::clock_getcpuclockid,
         unistd::Pid,
     };
@@ -54,6 +67,11 @@ mod system {
         let mut only = CpuSet::new();
         only.set(core)?;
         Ok(sched_setaffinity(THIS_THREAD, &only)?)
+    }
+
+    pub fn raise_file_limit() -> Result<()> {
+        let (_, most) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        Ok(setrlimit(Resource::RLIMIT_NOFILE, most, most)?)
     }
 
     /// The user and kernel time of all the threads that a process has had.
@@ -76,6 +94,10 @@ mod system {
     }
 
     pub fn pin(_core: usize) -> Result<()> {
+        unsupported()
+    }
+
+    pub fn raise_file_limit() -> Result<()> {
         unsupported()
     }
 

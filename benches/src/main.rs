@@ -1,101 +1,84 @@
-//! Runs the scripted agent on a2akit, on the official Rust SDK and on bare axum, in turns, and
-//! prints a Markdown table of the results.
+//! Runs the scripted agent on a2akit and on its peers, in turns, and prints Markdown tables.
 
+mod agent;
+mod chart;
+mod contender;
 mod cores;
 mod load;
 mod measure;
+mod modes;
+mod programs;
 mod report;
+mod results;
+mod runner;
 mod server;
+mod services;
+mod table;
 mod workload;
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{env, fs, path::PathBuf, process::ExitCode};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 
 use crate::{
-    cores::Cores,
-    load::Plan,
-    report::{Outcome, Series},
-    server::{Contender, Server},
-    workload::Workload,
+    modes::Mode,
+    programs::Programs,
+    results::Results,
+    runner::{Runner, Timing},
+    table::Selection,
 };
 
-/// Benchmarks a2akit beside the official Rust SDK and bare axum. Needs Linux and two cores.
+/// Benchmarks a2akit. Needs Linux and two cores.
 #[derive(Parser)]
 struct Args {
-    /// Any of echo, task, get-task, stream-N (N chunks) and echo-Nmib.
-    #[arg(
-        short,
-        long,
-        value_delimiter = ',',
-        default_value = "echo,task,get-task,stream-100,stream-1000,stream-10000,stream-100000,echo-8mib"
-    )]
-    workloads: Vec<Workload>,
-    /// The first is compared with each of the others.
-    #[arg(short, long, value_delimiter = ',', default_value = "a2akit,peer,floor")]
-    servers: Vec<Contender>,
-    /// How many times each server runs each workload.
-    #[arg(short, long, default_value = "5", value_parser = clap::value_parser!(u16).range(1..))]
-    rounds: u16,
-    /// How long a run starts new requests for.
-    #[arg(short = 't', long, default_value = "2", value_parser = seconds)]
-    seconds: Duration,
-    /// How many seconds more its last requests may take.
-    #[arg(long, default_value = "30", value_parser = seconds)]
-    limit: Duration,
-    /// Connections at once [default: 64 for small requests, 1 for streams and large ones].
-    #[arg(short, long, value_parser = clap::value_parser!(u16).range(1..))]
-    connections: Option<u16>,
+    /// What to measure.
+    #[arg(default_value = "peers")]
+    mode: Mode,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    timing: Timing,
+    /// Prints the tables' names, contenders and workloads, and runs nothing.
+    #[arg(long)]
+    list: bool,
+    /// Writes a chart of the ratios that have a target to this SVG file.
+    #[arg(long, value_name = "PATH")]
+    chart: Option<PathBuf>,
     /// Runs this program as a2akit instead of building the scripted example.
     #[arg(long, value_name = "PATH")]
     scripted: Option<PathBuf>,
 }
 
-fn seconds(text: &str) -> Result<Duration> {
-    Ok(Duration::try_from_secs_f64(text.parse()?)?)
+fn main() -> Result<ExitCode> {
+    if env::args().nth(1).is_some_and(|word| word == agent::COMMAND) {
+        return agent::main().map(|()| ExitCode::SUCCESS);
+    }
+    benchmark(Args::parse())
 }
 
 #[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<ExitCode> {
-    let args = Args::parse();
-    let mut programs = Vec::new();
-    for &contender in &args.servers {
-        programs.push(match &args.scripted {
-            Some(path) if contender == Contender::A2akit => path.clone(),
-            _ => contender.build()?,
-        });
-    }
-    // After the builds, which would otherwise inherit the single core.
-    let cores = Cores::claim()?;
-
-    let mut table = Vec::new();
-    for &workload in &args.workloads {
-        let connections = args.connections.unwrap_or(workload.connections());
-        let plan = Plan { workload, connections, duration: args.seconds, limit: args.limit };
-        let mut row = vec![Series::default(); programs.len()];
-        for round in 0..usize::from(args.rounds) {
-            // Another server goes first in each round, so that drift favours none of them.
-            for turn in (0..programs.len()).map(|turn| (turn + round) % programs.len()) {
-                if row[turn].has_stopped() {
-                    continue;
-                }
-                let server = Server::start(&programs[turn], &cores).await?;
-                let (name, pid) = (args.servers[turn], server.pid());
-                eprint!("{workload}, round {}, {name} (pid {pid}): ", round + 1);
-                let outcome = match load::run(&plan, &server).await {
-                    Ok(Some(sample)) => Outcome::Measured(sample),
-                    Ok(None) => Outcome::TooSlow(args.limit),
-                    Err(error) => Outcome::Failed(format!("{error:#}")),
-                };
-                eprintln!("{outcome}");
-                row[turn].push(outcome);
-            }
-        }
-        table.push((workload, row));
+async fn benchmark(args: Args) -> Result<ExitCode> {
+    let tables: Vec<_> =
+        args.mode.tables().into_iter().filter_map(|table| args.selection.apply(table)).collect();
+    ensure!(!tables.is_empty(), "nothing is selected: --list shows what this mode has");
+    if args.list {
+        tables.iter().for_each(|table| println!("{table}"));
+        return Ok(ExitCode::SUCCESS);
     }
 
-    print!("{}", report::markdown(&args.servers, &table));
-    let failed = table.iter().flat_map(|(_, row)| row).any(Series::has_failed);
-    Ok(if failed { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+    // Before the runner claims its cores, as the builds would inherit a single one.
+    let programs = Programs::build(&tables, args.scripted)?;
+    let runner = Runner::new(programs, args.timing, args.mode.run_time())?;
+    let mut all = Vec::new();
+    for table in tables {
+        let results = runner.run(table).await;
+        println!("{}", report::markdown(&results));
+        all.push(results);
+    }
+    println!("{}", report::LEGEND);
+    if let Some(path) = args.chart {
+        fs::write(path, chart::svg(&all))?;
+    }
+    Ok(if all.iter().any(Results::has_failed) { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

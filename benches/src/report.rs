@@ -1,151 +1,124 @@
-//! Turns the runs into a Markdown table of medians and ratios.
-
-use std::{fmt, time::Duration};
+//! Turns results into a Markdown table.
 
 use crate::{
-    load::Sample,
-    measure::{Measure, cpu_micros, per_second},
-    server::Contender,
-    workload::Workload,
+    contender::Role,
+    measure::{Measure, rounded},
+    results::{Outcome, Results},
 };
 
-/// How one run ended.
-#[derive(Clone)]
-pub enum Outcome {
-    Measured(Sample),
-    TooSlow(Duration),
-    Failed(String),
-}
+pub const LEGEND: &str = "Figures are medians over the rounds. After one, × compares it with the \
+    same work at the size before. A ratio above 1 means that the first contender is ahead, and has \
+    its range over the rounds in brackets.";
 
-impl fmt::Display for Outcome {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            // Where the load's core is the busier, the rate understates the server.
-            Self::Measured(sample) => write!(
-                f,
-                "{}/s, {} CPU µs each; server {:.0}% busy, load {:.0}%",
-                rounded(per_second(sample)),
-                rounded(cpu_micros(sample)),
-                sample.server_cpu.div_duration_f64(sample.elapsed) * 100.0,
-                sample.load_cpu.div_duration_f64(sample.elapsed) * 100.0,
-            ),
-            Self::TooSlow(limit) => write!(f, "over {} s", limit.as_secs_f64()),
-            Self::Failed(cause) => write!(f, "failed: {cause}"),
+pub fn markdown(results: &Results) -> String {
+    let table = &results.table;
+    let floor = results.position_of(Role::Floor);
+    let has_peers = results.position_of(Role::Peer).is_some();
+    let has_targets = has_peers && table.rows.iter().any(|row| row.target.is_some());
+
+    let mut header = vec!["Work", "Measure"];
+    header.extend(table.contenders.iter().map(|contender| contender.name));
+    header.extend(floor.map(|_| "Against the floor"));
+    header.extend(has_peers.then_some("Against the best peer"));
+    header.extend(has_targets.then_some("Target"));
+    let rule = "--:|".repeat(header.len() - 2);
+    let mut text = format!("### {}\n\n| {} |\n|---|---|{rule}\n", table.title, header.join(" | "));
+
+    for (index, row) in table.rows.iter().enumerate() {
+        for &measure in &row.measures {
+            let mut cells = vec![format!("`{}`", row.workload), measure.name(row.workload)];
+            let columns = 0..table.contenders.len();
+            cells.extend(columns.map(|column| figure(results, index, column, measure)));
+            cells.extend(floor.map(|floor| {
+                results.against(index, floor, measure).map_or_else(String::new, |it| it.to_string())
+            }));
+            let best = results.against_best_peer(index, measure);
+            if has_peers {
+                let ratio = best.as_ref().map(|(peer, ratio)| format!("{ratio}, {peer}"));
+                cells.push(ratio.unwrap_or_default());
+            }
+            if has_targets {
+                let target = row.target.filter(|_| measure == row.measures[0]);
+                cells.push(verdict(target, best.map(|(_, ratio)| ratio.median)));
+            }
+            text += &format!("| {} |\n", cells.join(" | "));
         }
     }
+    text
 }
 
-/// One server's runs of one workload. The first that is too slow or fails is the last.
-#[derive(Clone, Default)]
-pub struct Series {
-    samples: Vec<Sample>,
-    stopped_by: Option<Outcome>,
-}
-
-impl Series {
-    pub fn push(&mut self, outcome: Outcome) {
-        match outcome {
-            Outcome::Measured(sample) => self.samples.push(sample),
-            other => self.stopped_by = Some(other),
-        }
-    }
-
-    pub fn has_stopped(&self) -> bool {
-        self.stopped_by.is_some()
-    }
-
-    pub fn has_failed(&self) -> bool {
-        matches!(self.stopped_by, Some(Outcome::Failed(_)))
-    }
-
-    fn median(&self, measure: Measure) -> String {
-        match &self.stopped_by {
-            None => rounded(spread(self.samples.iter().map(measure.of))[1]),
-            Some(Outcome::Failed(_)) => "failed".to_owned(),
-            Some(too_slow) => too_slow.to_string(),
-        }
-    }
-
-    /// Compares within each round, because a machine's speed drifts between rounds.
-    fn advantage_over(&self, other: &Self, measure: Measure) -> String {
-        if self.has_stopped() || other.has_stopped() {
-            return String::new();
-        }
-        let rounds = self.samples.iter().zip(&other.samples);
-        let [least, median, most] =
-            spread(rounds.map(|(first, other)| measure.advantage(first, other))).map(rounded);
-        format!("{median}x ({least} to {most})")
-    }
-}
-
-/// The table, with a row of series for each workload in the order of `servers`.
-pub fn markdown(servers: &[Contender], table: &[(Workload, Vec<Series>)]) -> String {
-    let mut header = vec!["Work".to_owned(), "Measure".to_owned()];
-    header.extend(servers.iter().map(Contender::to_string));
-    header.extend(servers.iter().skip(1).map(|other| format!("against {other}")));
-    let mut text = line(&header) + "|---|---|" + &"--:|".repeat(header.len() - 2) + "\n";
-
-    for (workload, row) in table {
-        for measure in Measure::all_for(*workload) {
-            let mut cells = vec![format!("`{workload}`"), measure.name.to_owned()];
-            cells.extend(row.iter().map(|series| series.median(measure)));
-            cells.extend(row.iter().skip(1).map(|other| row[0].advantage_over(other, measure)));
-            text += &line(&cells);
-        }
-    }
-    text + "\nFigures are medians over the rounds, and CPU is the server's. A ratio above 1 means \
-            that the first server is ahead; its range over the rounds is in brackets.\n"
-}
-
-fn line(cells: &[String]) -> String {
-    format!("| {} |\n", cells.join(" | "))
-}
-
-/// The least, the median and the greatest of at least one value.
-fn spread(values: impl Iterator<Item = f64>) -> [f64; 3] {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    let last = values.len() - 1;
-    [values[0], values[last / 2].midpoint(values[last.div_ceil(2)]), values[last]]
-}
-
-/// Three digits, which is more than the runs agree on.
-fn rounded(value: f64) -> String {
-    let (value, unit) = match value {
-        1e6.. => (value / 1e6, "M"),
-        1e4.. => (value / 1e3, "k"),
-        _ => (value, ""),
+fn figure(results: &Results, row: usize, column: usize, measure: Measure) -> String {
+    let series = &results.series[row][column];
+    let Some(median) = series.median(measure) else {
+        return match &series.stopped_by {
+            Some(Outcome::Failed(_)) | None => "failed".to_owned(),
+            Some(other) => other.to_string(),
+        };
     };
-    let decimals = (2.0 - value.log10().floor()).clamp(0.0, 3.0) as usize;
-    format!("{value:.decimals$}{unit}")
+    let rows = &results.table.rows;
+    let before = rows[..row].iter().rposition(|it| it.workload.kind == rows[row].workload.kind);
+    match before.and_then(|before| results.series[before][column].median(measure)) {
+        Some(before) => format!("{} ×{:.2}", rounded(median), median / before),
+        None => rounded(median),
+    }
+}
+
+fn verdict(target: Option<f64>, ratio: Option<f64>) -> String {
+    match (target, ratio) {
+        (Some(target), Some(ratio)) if ratio >= target => format!("{target}x, met"),
+        (Some(target), Some(_)) => format!("{target}x, missed"),
+        (Some(target), None) => format!("{target}x"),
+        (None, _) => String::new(),
+    }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use std::time::Duration;
 
-    fn series(cpu_seconds: &[u64]) -> Series {
-        let samples = cpu_seconds.iter().map(|&seconds| {
-            let time = Duration::from_secs(seconds);
-            let (elapsed, server_cpu, load_cpu, p50, p99) = (time, time, time, time, time);
-            Sample { count: 1_000_000, elapsed, server_cpu, load_cpu, p50, p99 }
-        });
-        Series { samples: samples.collect(), stopped_by: None }
+    use super::*;
+    use crate::{
+        contender::Contender,
+        measure::Sample,
+        programs::Program,
+        results::Series,
+        table::{Row, Table},
+        workload::Kind,
+    };
+
+    fn series(seconds: &[u64]) -> Series {
+        let mut series = Series::default();
+        for time in seconds.iter().copied().map(Duration::from_secs) {
+            let sample =
+                Sample { count: 1_000_000, elapsed: time, server_cpu: time, ..Sample::default() };
+            series.push(Outcome::Measured(sample));
+        }
+        series
     }
 
     #[test]
-    fn ratios_pair_the_runs_of_a_round_and_favour_the_better_server() {
-        let mut slow = series(&[1]);
-        slow.push(Outcome::TooSlow(Duration::from_secs(30)));
-        let row = vec![series(&[1, 4, 2]), series(&[8, 8, 6]), slow];
-        let servers = [Contender::A2akit, Contender::Peer, Contender::Floor];
-        let text = markdown(&servers, &[(Workload::Stream { chunks: 9 }, row)]);
-        let rows: Vec<_> = text.lines().skip(2).take(2).collect();
+    fn ratios_pair_the_runs_of_a_round_with_those_of_the_best_peer_that_finished() {
+        let mut late = series(&[1]);
+        late.push(Outcome::TooSlow(Duration::from_secs(30)));
+        let roles = [("ours", Role::Subject), ("a", Role::Peer), ("b", Role::Peer)];
+        let contenders =
+            roles.map(|(name, role)| Contender::new(name, role, Program::Floor)).into();
+        let rows = vec![
+            Row::new(Kind::Stream.sized(9), &[Measure::ServerCpu, Measure::Rate]).target(3.0),
+            Row::new(Kind::Stream.sized(90), &[Measure::Rate]).target(3.0),
+        ];
+        let series = vec![
+            vec![series(&[1, 4, 2]), series(&[20]), series(&[8, 8, 6])],
+            vec![series(&[4]), series(&[10]), late],
+        ];
+        let table = Table { name: "", title: "", contenders, rows };
+        let text = markdown(&Results { table, series });
         assert_eq!(
-            rows,
+            text.lines().skip(4).collect::<Vec<_>>(),
             [
-                "| `stream-9` | CPU µs an event | 2.00 | 8.00 | over 30 s | 3.00x (2.00 to 8.00) |  |",
-                "| `stream-9` | events/s | 500k | 125k | over 30 s | 3.00x (2.00 to 8.00) |  |",
+                "| `stream-9` | server CPU µs/chunk | 2.00 | 20.0 | 8.00 | 3.00x (2.00 to 8.00), b | 3x, met |",
+                "| `stream-9` | chunks/s | 500k | 50.0k | 125k | 3.00x (2.00 to 8.00), b |  |",
+                "| `stream-90` | chunks/s | 250k ×0.50 | 100k ×2.00 | over 30 s | 2.50x, a | 3x, missed |",
             ]
         );
     }

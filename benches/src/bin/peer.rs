@@ -1,6 +1,6 @@
-//! The scripted agent's `echo`, `task` and `stream N` on the official Rust SDK, at its fastest.
+//! The scripted agent's `echo`, `task`, `stream` and `hold` on the official Rust SDK, at its fastest.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use a2a::{
     A2AError, Artifact, Message, Part, Role, StreamResponse, TaskArtifactUpdateEvent, TaskState,
@@ -39,10 +39,14 @@ impl AgentExecutor for Scripted {
                 let artifact = chunk(&context, "ok".to_owned(), false, true);
                 task(&context, stream::iter([artifact]))
             }
-            Some("stream") => match words.next().map(str::parse) {
-                Some(Ok(count)) => counted(context, count),
-                _ => only(Err(A2AError::invalid_params("stream needs a count"))),
-            },
+            Some("stream") => {
+                let mut number = || words.next().map_or(Ok(0), str::parse);
+                match (number(), number()) {
+                    (Ok(count), Ok(gap)) => counted(context, count, Duration::from_millis(gap)),
+                    _ => only(Err(A2AError::invalid_params("stream takes whole numbers"))),
+                }
+            }
+            Some("hold") => task(&context, stream::pending()),
             _ => only(Err(A2AError::invalid_params("unknown script"))),
         }
     }
@@ -56,14 +60,18 @@ fn only(event: Result<StreamResponse, A2AError>) -> Events {
     stream::iter([event]).boxed()
 }
 
-fn counted(context: ExecutorContext, count: u64) -> Events {
+fn counted(context: ExecutorContext, count: u64, gap: Duration) -> Events {
     let context = Arc::new(context);
     let ids = Arc::clone(&context);
     let chunks = stream::iter(0..count).then(move |index| {
         let chunk = chunk(&ids, format!("{index} "), index > 0, index + 1 == count);
-        async {
-            // The SDK buffers 32 events and fails the stream of a reader that falls further behind.
-            tokio::task::yield_now().await;
+        async move {
+            if gap.is_zero() || index == 0 {
+                // The SDK buffers 32 events and fails the stream of a reader that is further behind.
+                tokio::task::yield_now().await;
+            } else {
+                tokio::time::sleep(gap).await;
+            }
             chunk
         }
     });

@@ -1,11 +1,14 @@
 //! Checks that each reply is the right one. It shares no type with any server under test.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::HashSet};
 
+use a2akit_benches::{Counting, PAGE_SIZE};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 const COMPLETED: &str = "TASK_STATE_COMPLETED";
+const WORKING: &str = "TASK_STATE_WORKING";
+pub const WAITING: &str = "TASK_STATE_INPUT_REQUIRED";
 
 #[derive(Deserialize)]
 struct Reply<T> {
@@ -29,6 +32,16 @@ struct Task<'a> {
     status: Status<'a>,
     #[serde(default)]
     artifacts: Vec<Artifact<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Listing<'a> {
+    #[serde(borrow)]
+    tasks: Vec<Task<'a>>,
+    #[serde(default)]
+    next_page_token: String,
+    total_size: u32,
 }
 
 #[derive(Deserialize)]
@@ -76,6 +89,14 @@ pub fn new_task(json: &[u8], request_id: u64) -> Result<&str> {
     }
 }
 
+/// Checks for the outcome of the `ask` script.
+pub fn waiting_task(json: &[u8], request_id: u64) -> Result<()> {
+    match result(json, request_id)? {
+        Event::Task(task) if task.status.state == WAITING => Ok(()),
+        _ => bail!("the reply is not a task that waits for input"),
+    }
+}
+
 /// Checks GetTask's reply for the `task` script's task with the id `task_id`.
 pub fn stored_task(json: &[u8], request_id: u64, task_id: &str) -> Result<()> {
     ensure!(completed(&result(json, request_id)?)? == task_id, "the reply is another task");
@@ -90,17 +111,53 @@ fn completed<'a>(task: &Task<'a>) -> Result<&'a str> {
     }
 }
 
-/// Follows the event stream of the `stream` script: each chunk once, in order, and then the end.
+/// What a page of ListTasks must hold.
+#[derive(Clone, Default)]
+pub struct Page {
+    pub total: u32,
+    pub state: Option<&'static str>,
+    /// The ids on the pages before it.
+    pub earlier: HashSet<String>,
+}
+
+impl Page {
+    pub fn check(&self, json: &[u8], request_id: u64) -> Result<()> {
+        self.read(json, request_id).map(drop)
+    }
+
+    /// Checks a page, moves on to the next, and returns the token for that.
+    pub fn pass(&mut self, json: &[u8], request_id: u64) -> Result<String> {
+        let listing = self.read(json, request_id)?;
+        self.earlier.extend(listing.tasks.iter().map(|task| task.id.to_owned()));
+        Ok(listing.next_page_token)
+    }
+
+    fn read<'a>(&self, json: &'a [u8], request_id: u64) -> Result<Listing<'a>> {
+        let listing: Listing = result(json, request_id)?;
+        let Listing { tasks, total_size, .. } = &listing;
+        ensure!(*total_size == self.total, "the total is {total_size}, not {}", self.total);
+        let matching =
+            tasks.iter().filter(|task| self.state.is_none_or(|it| it == task.status.state));
+        let new: HashSet<_> =
+            matching.map(|task| task.id).filter(|&id| !self.earlier.contains(id)).collect();
+        let (all, new) = (tasks.len(), new.len());
+        ensure!(all == PAGE_SIZE && new == all, "a page has {all} tasks, {new} of them rightly");
+        Ok(listing)
+    }
+}
+
+/// Follows a task's event stream.
 pub struct Stream {
     request_id: u64,
     unfinished_line: Vec<u8>,
-    chunks: u32,
-    completed: bool,
+    counting: Counting,
+    pub is_working: bool,
 }
 
 impl Stream {
     pub fn new(request_id: u64) -> Self {
-        Self { request_id, unfinished_line: Vec::new(), chunks: 0, completed: false }
+        let (unfinished_line, counting, is_working) = Default::default();
+        Self { request_id, unfinished_line, counting, is_working }
     }
 
     /// Takes the next bytes of the stream, which may be cut anywhere.
@@ -123,26 +180,21 @@ impl Stream {
         let Some(json) = line.strip_prefix(b"data:") else {
             return Ok(());
         };
-        ensure!(!self.completed, "an event came after the task had completed");
         match result(json, self.request_id)? {
             Event::ArtifactUpdate { artifact: Artifact { parts: [Part { text }] } } => {
-                let number = text.strip_suffix(' ').and_then(|number| number.parse().ok());
-                ensure!(number == Some(self.chunks), "chunk {} is {text:?}", self.chunks);
-                self.chunks += 1;
+                self.counting.chunk(&text)
             }
             Event::Task(Task { status, .. }) | Event::StatusUpdate { status } => {
-                self.completed = status.state == COMPLETED;
+                self.is_working = status.state == WORKING;
+                self.counting.status(status.state == COMPLETED)
             }
             Event::Message { .. } => bail!("a message came in a task's stream"),
         }
-        Ok(())
     }
 
-    /// Checks that the stream was whole.
+    /// Checks that it was the whole stream of the `stream` script.
     pub fn end(self, chunks: u32) -> Result<()> {
-        ensure!(self.chunks == chunks, "{} of {chunks} chunks came", self.chunks);
-        ensure!(self.completed, "the stream ended before the task had completed");
-        Ok(())
+        self.counting.end(chunks)
     }
 }
 
@@ -175,6 +227,22 @@ mod tests {
             assert!(follow(numbers, COMPLETED).is_err(), "{numbers:?}");
         }
         assert!(follow(&[0, 1, 2], "TASK_STATE_FAILED").is_err());
+    }
+
+    #[test]
+    fn a_page_must_be_full_of_new_tasks_that_match() {
+        let page = |ids: std::ops::Range<usize>, state: &str, total: u32| {
+            let task = |id: usize| json!({"id": id.to_string(), "status": {"state": state}});
+            let tasks: Vec<_> = ids.map(task).collect();
+            reply(json!({"tasks": tasks, "nextPageToken": "next", "totalSize": total}))
+        };
+        let mut expected = Page { total: 100, state: Some(WAITING), ..Page::default() };
+        assert_eq!(expected.pass(&page(0..50, WAITING, 100), 7).unwrap(), "next");
+        expected.check(&page(50..100, WAITING, 100), 7).unwrap();
+        assert!(expected.check(&page(49..99, WAITING, 100), 7).is_err());
+        assert!(expected.check(&page(50..99, WAITING, 100), 7).is_err());
+        assert!(expected.check(&page(50..100, COMPLETED, 100), 7).is_err());
+        assert!(expected.check(&page(50..100, WAITING, 99), 7).is_err());
     }
 
     #[test]

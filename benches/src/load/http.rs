@@ -37,24 +37,25 @@ impl Connection {
         Ok(Self { socket, head, request: Vec::new(), received: BytesMut::new() })
     }
 
-    /// Posts `body`, and hands each piece of the reply's body to `read` as it comes.
+    /// Posts `body`, and hands each piece of the reply's body to `read` as it comes. Once
+    /// that returns false, the rest of a chunked body is left unread.
     pub async fn post(
         &mut self,
         body: &[u8],
-        mut read: impl FnMut(&[u8]) -> Result<()>,
+        mut read: impl FnMut(&[u8]) -> Result<bool>,
     ) -> Result<()> {
         self.request.clear();
         write!(self.request, "{}{}\r\n\r\n", self.head, body.len())?;
         self.socket.write_all_buf(&mut Buf::chain(&self.request[..], body)).await?;
 
         if let Some(length) = self.parse(parse_head).await? {
-            return self.pass_on(length, &mut read).await;
+            return self.pass_on(length, &mut read).await.map(drop);
         }
         loop {
             let length = self.parse(parse_chunk_size).await?;
-            self.pass_on(length, &mut read).await?;
-            self.pass_on("\r\n".len(), &mut |_| Ok(())).await?;
-            if length == 0 {
+            let wants_more = self.pass_on(length, &mut read).await?;
+            self.pass_on("\r\n".len(), &mut |_| Ok(true)).await?;
+            if length == 0 || !wants_more {
                 return Ok(());
             }
         }
@@ -74,24 +75,29 @@ impl Connection {
     async fn pass_on(
         &mut self,
         mut length: usize,
-        read: &mut impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<()> {
+        read: &mut impl FnMut(&[u8]) -> Result<bool>,
+    ) -> Result<bool> {
+        let mut wants_more = true;
         while length > 0 {
             if self.received.is_empty() {
                 self.receive().await?;
             }
             let ready = length.min(self.received.len());
-            read(&self.received[..ready])?;
+            wants_more = read(&self.received[..ready])?;
             self.received.advance(ready);
             length -= ready;
         }
-        Ok(())
+        Ok(wants_more)
     }
 
     async fn receive(&mut self) -> Result<()> {
         self.received.reserve(READ_SIZE);
         let count = self.socket.read_buf(&mut self.received).await?;
         ensure!(count > 0, "the server closed the connection");
+        if count >= READ_SIZE / 2 {
+            // A busy stream would otherwise hold up the other callers, and add to their latency.
+            tokio::task::yield_now().await;
+        }
         Ok(())
     }
 }
