@@ -45,5 +45,6 @@ pub mod prelude {
 #[doc = include_str!("../docs/server.md")]
 #[doc = include_str!("../docs/client.md")]
 #[doc = include_str!("../docs/authentication.md")]
+#[cfg_attr(feature = "sqlite", doc = include_str!("../docs/deployment.md"))]
 #[cfg_attr(feature = "mcp", doc = include_str!("../docs/llm-agents.md"))]
 mod manual {}

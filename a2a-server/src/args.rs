@@ -146,6 +146,11 @@ impl ServerArgs {
         let unit = id.rsplit_once('/').map_or(id, |(unit, _)| unit);
         let pool = self.pool.as_ref().map(|pool| format!("{unit}/pool/{pool}"));
         if let Some(storage) = self.store.open(pool.as_deref().unwrap_or(id)).await? {
+            let is_by_mistake = self.store.store.is_none() && server.settings.storage.is_some();
+            anyhow::ensure!(
+                !is_by_mistake,
+                "this agent sets its own store, so a retention needs --store too"
+            );
             server = server.storage(storage);
         }
         Ok(self.allow_webhook_host.iter().fold(server, A2AServer::allow_webhook_host))

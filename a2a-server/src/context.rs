@@ -9,7 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::Caller;
 use crate::engine::Engine;
-use crate::storage::{ContextMessageStorage, ContextTaskStorage, Storage, StorageKey, Webhook};
+use crate::storage::{
+    Commit, ContextMessageStorage, ContextTaskStorage, Storage, StorageKey, Webhook,
+};
 
 /// Who made a request, and with which headers.
 #[derive(Default)]
@@ -77,6 +79,15 @@ impl RequestContext {
     pub(crate) async fn storage(&self) -> Result<&dyn Storage, A2AError> {
         self.0.engine.catch_store_up(self.request().task()).await?;
         Ok(&*self.0.engine.storage)
+    }
+
+    /// Adds a message to the context, under the task's lease if the turn still has it.
+    pub(crate) async fn save(&self, message: Message) -> Result<(), A2AError> {
+        let (engine, request) = (&self.0.engine, self.request());
+        let mut commit = Commit::new(request.task(), request.context.clone());
+        commit.lease = engine.catch_store_up(request.task()).await?;
+        commit.messages.push(Arc::new(message.context_id(request.context.id())));
+        engine.storage.commit(commit).await
     }
 
     /// The caller's message. In `cancel`, it is the caller's latest message to the task.

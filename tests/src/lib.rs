@@ -12,6 +12,7 @@ mod raw;
 mod raw_mqtt;
 #[path = "../../examples/scripted.rs"]
 pub mod scripted;
+mod stores;
 mod ways;
 
 use a2akit::prelude::*;
@@ -27,6 +28,7 @@ pub use process::AgentProcess;
 pub use proxy::{Cut, Proxy};
 pub use raw::{Raw, envelope, user_message};
 pub use raw_mqtt::RawMqtt;
+pub use stores::TestStore;
 pub use ways::Way;
 
 /// Starts a server on a free loopback port.

@@ -46,9 +46,14 @@ impl AgentProcess {
         self.logged("is serving at").await.rsplit(' ').next().unwrap().to_owned()
     }
 
+    /// The process's id.
+    pub fn id(&self) -> u32 {
+        self.child.id().unwrap()
+    }
+
     /// Sends a signal, such as `TERM` or `KILL`.
     pub async fn signal(&self, name: &str) {
-        let script = format!("kill -{name} {}", self.child.id().unwrap());
+        let script = format!("kill -{name} {}", self.id());
         assert!(Command::new("sh").args(["-c", &script]).status().await.unwrap().success());
     }
 

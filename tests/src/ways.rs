@@ -1,12 +1,15 @@
 use a2akit::prelude::*;
 use a2akit::protocol::{MQTT, Version};
+use a2akit::storage::SqlStorage;
 use a2akit::{ClientBuilder, ServerHandle};
 
-use crate::{TestBroker, scripted, start};
+use crate::{TestBroker, TestStore, scripted, start};
 
 tokio::task_local! {
     /// The URL of the broker that the scenario runs over.
     static BROKER: String;
+    /// The URL of the store that the scenario's servers use, if not memory.
+    static STORE: String;
 }
 
 /// A binding and a version.
@@ -55,13 +58,21 @@ impl Way {
         BROKER.scope(broker.url(), scenario(Self(MQTT, Version::V1_0))).await
     }
 
+    /// Runs a scenario with each server that [`serve`](Self::serve) starts on a database.
+    pub async fn on<F: Future>(store: TestStore, scenario: F) -> F::Output {
+        STORE.scope(store.url(), scenario).await
+    }
+
     /// Whether this is MQTT.
     pub fn is_mqtt(self) -> bool {
         self.0 == MQTT
     }
 
     /// Starts a server, with a client for it.
-    pub async fn serve(self, server: A2AServer) -> (ServerHandle, A2AClient) {
+    pub async fn serve(self, mut server: A2AServer) -> (ServerHandle, A2AClient) {
+        if let Ok(url) = STORE.try_get() {
+            server = server.storage(SqlStorage::open(url, Id::random().as_str()).await.unwrap());
+        }
         let server = start(self.prepare(server)).await;
         let client = self.connect(self.builder(), &server).await;
         let interface = client.interface();
@@ -80,7 +91,7 @@ impl Way {
     }
 }
 
-/// Makes a test of each `async fn(Way)` for every binding and version.
+/// Makes a test of each `async fn(Way)` for every binding and version, and every database.
 #[macro_export]
 macro_rules! in_every_way {
     ($($scenario:ident),* $(,)?) => {$(
@@ -91,6 +102,17 @@ macro_rules! in_every_way {
                 $crate::Way::over(broker, super::$scenario).await;
             }
             $crate::on_every_broker!(mqtt);
+
+            /// MQTT's callers name their tasks, which takes another path to a lease.
+            async fn stored(store: $crate::TestStore) {
+                use a2akit::protocol::{JSON_RPC, Version};
+                $crate::Way::on(store, async {
+                    super::$scenario($crate::Way(JSON_RPC, Version::V1_0)).await;
+                    mqtt($crate::TestBroker::start($crate::BrokerKind::Embedded).await).await;
+                })
+                .await;
+            }
+            $crate::on_every_database!(stored);
         }
     )*};
 }

@@ -32,22 +32,24 @@ async fn cancel(
     let not_cancelable = |state| has_ended(ErrorKind::TaskNotCancelable, live.key.id(), state);
 
     let (engine, errand) = (&live.engine, Errand::Cancel(request.metadata.clone()));
-    let unless_ended = |task: Arc<Task>| match task.state() {
-        state if state.is_terminal() => Err(not_cancelable(state)),
-        _ => Ok(task),
-    };
-    if engine.coordinator().is_some() {
-        // Or the holder's refusal of a task that was cancelled earlier would look like a success.
-        unless_ended(engine.stored(&live.key).await?.task)?;
+    let is_shared = engine.coordinator().is_some();
+    // Seen first, since a task that is cancelled from here on was cancelled for this request.
+    if is_shared
+        && let state = engine.stored(&live.key).await?.task.state()
+        && state.is_terminal()
+    {
+        return Err(not_cancelable(state));
     }
-    let Some(mut writer) = live.hold(Some(errand), None).await? else {
-        let task = engine.stored(&live.key).await?.task;
-        return match task.state() {
-            TaskState::Canceled => Ok(task),
-            _ => unless_ended(task).and(Err(undone("cancel it"))),
-        };
+    let mut writer = live.hold(Some(errand), None).await?;
+    let task = match &mut writer {
+        Some(writer) => writer.load_existing().await?,
+        None => engine.stored(&live.key).await?.task,
     };
-    let task = unless_ended(writer.load_existing().await?)?;
+    let mut writer = match task.state() {
+        TaskState::Canceled if is_shared => return Ok(task),
+        state if state.is_terminal() => return Err(not_cancelable(state)),
+        _ => writer.ok_or_else(|| undone("cancel it"))?,
+    };
     writer.start_deliveries();
     writer.state.is_cancelling = true;
     writer.state.turn.as_ref().inspect(|turn| turn.context.cancellation_token().cancel());

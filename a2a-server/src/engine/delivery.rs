@@ -21,6 +21,8 @@ use crate::storage::{StoredTask, Webhook};
 /// Posting the whole task for each chunk would cost the square of their number, so that is paced.
 const WHOLE_TASK_BYTES_A_SECOND: f32 = 32_768.0;
 
+const FIRST_RETRY: Duration = Duration::from_millis(500);
+
 /// What a webhook gets first.
 pub(super) enum Start {
     /// The event after the last one that it took.
@@ -33,6 +35,8 @@ pub(super) enum Start {
 enum Trouble {
     Receiver(A2AError),
     Store(A2AError),
+    /// The lease goes to another replica.
+    Handover,
 }
 
 impl Writer<'_> {
@@ -104,8 +108,17 @@ struct Delivery {
 }
 
 impl Delivery {
-    async fn run(mut self, start: Start) {
-        let Err(trouble) = self.post_all(start).await else { return };
+    async fn run(mut self, mut start: Start) {
+        let is_replayable = self.live.engine.coordinator().is_some();
+        let trouble = loop {
+            match self.post_all(std::mem::replace(&mut start, Start::WhereItStopped)).await {
+                Ok(()) => return,
+                Err(Trouble::Store(cause)) if is_replayable && cause.kind().is_transient() => {
+                    tokio::time::sleep(FIRST_RETRY).await;
+                }
+                Err(trouble) => break trouble,
+            }
+        };
         let (task, mut writer) = (self.live.key.id(), self.live.writer().await);
         match trouble {
             Trouble::Receiver(cause) => {
@@ -114,6 +127,7 @@ impl Delivery {
             }
             // It is still owed its events, so the task's next holder goes on from here.
             Trouble::Store(cause) => tracing::debug!(%task, "a webhook has to wait: {cause:?}"),
+            Trouble::Handover => {}
         }
         writer.stop_delivery(&self.webhook.config.id);
     }
@@ -199,16 +213,15 @@ impl Delivery {
     /// The task as it stands, in place of every event that has not been posted.
     async fn current_task(&mut self) -> Result<(Arc<Entry>, u64), Trouble> {
         let writer = self.live.writer().await;
-        self.reader = Reader::attach(writer.live, true);
+        (self.reader, self.attached_at) =
+            (Reader::attach(writer.live, true), writer.state.shown_version);
         drop(writer);
         Ok(task_entry(self.live.engine.stored(&self.live.key).await.map_err(Trouble::Store)?))
     }
 
     /// Posts one event until the webhook takes it, or has failed for too long.
     async fn post(&mut self, mut due: (Arc<Entry>, u64)) -> Result<(), Trouble> {
-        let backoff = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(500))
-            .without_max_times();
+        let backoff = ExponentialBuilder::new().with_min_delay(FIRST_RETRY).without_max_times();
         let (mut delays, began) = (backoff.with_jitter().build(), Instant::now());
         let engine = self.live.engine.clone();
         loop {
@@ -222,6 +235,9 @@ impl Delivery {
                     if cause.kind() == ErrorKind::Unavailable
                         && began.elapsed() < engine.limits.webhook_patience =>
                 {
+                    if self.live.writer().await.is_wanted() {
+                        return Err(Trouble::Handover);
+                    }
                     tokio::time::sleep(delays.next().unwrap_or_default()).await;
                 }
                 Err(cause) => return Err(Trouble::Receiver(cause)),
@@ -232,11 +248,12 @@ impl Delivery {
             }
         }
         self.webhook.posted = due.1;
-        self.live.writer().await.change_webhooks(|webhooks| {
+        let mut writer = self.live.writer().await;
+        writer.change_webhooks(|webhooks| {
             let own = webhooks.iter_mut().filter(|it| it.config.id == self.webhook.config.id);
             own.for_each(|webhook| webhook.posted = due.1);
         });
-        Ok(())
+        if writer.is_wanted() { Err(Trouble::Handover) } else { Ok(()) }
     }
 }
 

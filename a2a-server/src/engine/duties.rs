@@ -98,15 +98,7 @@ impl Engine {
         let live = self.live_task(ticket.task.clone());
         // The replica that asked sees from the task how it went.
         match ticket.errand {
-            Some(Errand::Turn) | None => {
-                let mut writer = live.writer().await;
-                // Webhooks have had a moment to finish. The next holder posts the rest.
-                if writer.state.is_wanted && !writer.is_active() {
-                    writer.stop_deliveries();
-                }
-                writer.state.is_wanted = writer.state.lease.is_some();
-                return;
-            }
+            Some(Errand::Turn) | None => return live.writer().await.note_wanted(),
             Some(_) if is_known => return,
             Some(Errand::Cancel(metadata)) => {
                 let turn = live.writer().await.state.turn.as_ref().map(|it| it.context.clone());

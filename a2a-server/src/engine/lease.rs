@@ -6,10 +6,14 @@ use std::time::{Duration, SystemTime};
 
 use a2akit_core::{A2AError, ErrorKind, Id, TaskState, TaskStatus};
 use backon::{BackoffBuilder, ExponentialBuilder};
+use tokio::time::Instant;
 
 use super::LiveTask;
 use super::writer::Writer;
 use crate::storage::{Acquired, Coordinator, Errand, Lease, Ticket};
+
+/// How long a post may keep the lease from another replica. Cutting it short may double it.
+const LAST_POST: Duration = Duration::from_secs(2);
 
 pub(super) const INTERRUPTED: &str =
     "The server crashed or lost its store before the work was done.";
@@ -77,14 +81,11 @@ impl LiveTask {
         let is_turn = ticket.errand == Some(Errand::Turn);
         for pause in pauses() {
             let mut writer = self.writer().await;
-            // A turn of another replica may have come before this one.
-            let steps_back = writer.state.is_in_doubt
-                || is_turn && writer.state.is_wanted && !writer.is_active();
-            if steps_back {
-                writer.stop_deliveries();
-            }
-            writer.flush_and_release(steps_back).await?;
-            if writer.state.lease.is_some() {
+            let is_in_doubt = writer.state.is_in_doubt;
+            writer.flush_and_release(is_in_doubt).await?;
+            // Another replica's turn may have come before this one, so both queue for the lease.
+            let steps_back = is_turn && writer.is_wanted();
+            if writer.state.lease.is_some() && !steps_back {
                 return Ok(Some(writer));
             }
             match coordinator.acquire(ticket).await? {
@@ -135,10 +136,27 @@ impl Writer<'_> {
         self.flush().await
     }
 
+    /// Whether the lease should go to a turn that waits on another replica.
+    pub(super) fn is_wanted(&self) -> bool {
+        self.state.wanted_since.is_some() && !self.is_active()
+    }
+
+    /// Hears of a turn that waits on another replica. Webhooks stop after the post that is under
+    /// way, and the next holder posts the rest.
+    pub(super) fn note_wanted(&mut self) {
+        match self.state.wanted_since.filter(|_| !self.is_active()) {
+            Some(since) if since.elapsed() > LAST_POST => self.stop_deliveries(),
+            Some(_) => {}
+            None => self.state.wanted_since = self.state.lease.map(|_| Instant::now()),
+        }
+    }
+
     /// Whether nothing here needs the lease any more.
     pub(super) fn is_idle(&self) -> bool {
-        let state = &self.state;
-        let is_next_here = self.live.turns.load(Relaxed) > 0 && !state.is_wanted;
+        let (live, state) = (self.live, &self.state);
+        // The next turn here must have its ticket before the others can take the lease.
+        let has_stepped_back = self.is_wanted() && live.is_held_elsewhere.load(Relaxed);
+        let is_next_here = live.turns.load(Relaxed) > 0 && !has_stepped_back;
         state.turn.is_none() && !state.is_cancelling && state.deliveries.is_empty() && !is_next_here
     }
 }

@@ -13,6 +13,8 @@ pub(crate) struct LiveTask {
     pub(crate) key: StorageKey,
     pub(super) engine: Arc<Engine>,
     pub(super) log: parking_lot::Mutex<Log>,
+    /// Held while a message is checked, so that messages reach the turn gate as they arrived.
+    pub(super) door: tokio::sync::Mutex<()>,
     /// Held for the whole of a turn. The lock is fair, so turns run in the order of their arrival.
     pub(super) turn_gate: tokio::sync::Mutex<()>,
     /// The turns that hold the gate or wait for it.
@@ -59,11 +61,13 @@ impl Engine {
         let mut shard = self.live.of(&key);
         let entry = shard.entry(key.clone()).or_default();
         entry.upgrade().unwrap_or_else(|| {
-            let (log, turn_gate, turns, is_held_elsewhere, cancel_gate, state) = Default::default();
+            let (log, door, turn_gate, turns, is_held_elsewhere, cancel_gate, state) =
+                Default::default();
             let live = Arc::new(LiveTask {
                 key,
                 engine: self.clone(),
                 log,
+                door,
                 turn_gate,
                 turns,
                 is_held_elsewhere,

@@ -13,7 +13,7 @@ use super::log::{Entry, Item, SharedEvent};
 use super::turn::Stopped;
 use super::writer::Writer;
 use super::{Engine, LiveTask, detached};
-use crate::storage::{Commit, Outcome, Release, StorageKey};
+use crate::storage::{Commit, Lease, Outcome, Release, StorageKey};
 
 /// An executor that gets this far ahead of the store waits for it.
 const OUTBOX_BYTES: usize = 512 << 10;
@@ -138,7 +138,7 @@ impl Writer<'_> {
             let is_finished = is_at_rest && !state.is_in_doubt;
             commit.release =
                 Some(if is_finished { Release::Finished } else { Release::Unfinished });
-            (state.lease, state.is_wanted) = (None, false);
+            (state.lease, state.wanted_since) = (None, None);
         } else if let Some(lease) = &mut state.lease {
             lease.is_recorded |= !outbox.events.is_empty();
         }
@@ -211,12 +211,21 @@ async fn flush_behind(live: Arc<LiveTask>) {
 }
 
 impl Engine {
-    /// Waits until the store has all that has been sent to a task.
-    pub(crate) async fn catch_store_up(self: &Arc<Self>, task: StorageKey) -> Result<(), A2AError> {
+    /// Waits until the store has all that has been sent to a task, and gives its lease.
+    pub(crate) async fn catch_store_up(
+        self: &Arc<Self>,
+        task: StorageKey,
+    ) -> Result<Option<Lease>, A2AError> {
         if self.coordinator().is_none() {
-            return Ok(());
+            return Ok(None);
         }
         let live = self.live_task(task);
-        detached::finish(async move { live.writer().await.flush().await }).await
+        detached::finish(async move {
+            let mut writer = live.writer().await;
+            writer.flush().await?;
+            let failure = writer.state.turn.as_ref().and_then(|turn| turn.failure.clone());
+            failure.map_or(Ok(writer.state.lease), Err)
+        })
+        .await
     }
 }

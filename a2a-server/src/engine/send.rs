@@ -28,7 +28,12 @@ impl Engine {
         wait: Wait,
     ) -> Result<impl Future<Output = Result<Opening, A2AError>> + Send + use<>, A2AError> {
         let history_length = request.configuration.history_length;
-        let arrived = request.message.task_id.as_ref().map(|_| unix_micros());
+        let task_id = request.message.task_id.as_ref();
+        let live = task_id.map(|id| self.live_task(StorageKey::new(origin.caller.owner(), id)));
+        let (arrived, door) = match &live {
+            Some(live) => (Some(unix_micros()), Some(live.door.lock().await)),
+            None => (None, None),
+        };
         let named = self.named_task(&origin, &request.message).await?;
         let claim = match already_in_its_task(&origin, &request.message, named.as_deref()) {
             Some(task_id) => Some(Either::Right(Repeat::of_task(task_id))),
@@ -37,8 +42,6 @@ impl Engine {
         // A caller that names its tasks gives up soon, so its retry is told at once how things stand.
         let is_urgent = origin.names_its_tasks && matches!(claim, Some(Either::Right(_)));
         let wait = if is_urgent && wait == Wait::UntilSettled { Wait::ForTask } else { wait };
-        let task_id = request.message.task_id.as_ref();
-        let live = task_id.map(|id| self.live_task(StorageKey::new(origin.caller.owner(), id)));
         let is_busy = live.as_ref().is_some_and(|live| live.turns.load(Relaxed) > 0);
         let answer = match claim {
             Some(Either::Right(repeat)) => {
@@ -54,6 +57,7 @@ impl Engine {
             }
             None => Either::Left(self.admit(origin, request, wait, None, named, arrived).await?),
         };
+        drop(door);
         Ok(async move {
             let mut opening = match live.filter(|_| wait == Wait::ForTask) {
                 Some(live) => Box::pin(or_as_it_stands(answer, live, is_busy)).await?,

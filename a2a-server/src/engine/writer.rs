@@ -8,6 +8,7 @@ use a2akit_core::{
 };
 use tokio::sync::{MutexGuard, oneshot};
 use tokio::task::AbortHandle;
+use tokio::time::Instant;
 
 use super::LiveTask;
 use super::feed::{Opening, Reader, has_ended};
@@ -69,8 +70,8 @@ pub(super) struct WriterState {
     pub(super) shown_version: u64,
     pub(super) mirror: Option<Mirror>,
     pub(super) lease: Option<Lease>,
-    /// Whether a turn on another replica waits for the lease.
-    pub(super) is_wanted: bool,
+    /// Since when only webhooks have kept the lease from a turn that waits on another replica.
+    pub(super) wanted_since: Option<Instant>,
     /// Whether the ledger is missing only because the store has failed.
     pub(super) is_in_doubt: bool,
 }

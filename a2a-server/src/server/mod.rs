@@ -27,7 +27,7 @@ pub struct A2AServer {
 pub(crate) struct Settings {
     extended_card: Option<AgentCard>,
     signer: Option<CardSigner>,
-    storage: Option<Arc<dyn Storage>>,
+    pub(crate) storage: Option<Arc<dyn Storage>>,
     limits: Limits,
     authenticators: Vec<Arc<dyn Authenticator>>,
     public_url: Option<String>,

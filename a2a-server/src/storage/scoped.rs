@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use a2akit_core::{A2AError, Id, Message, Task};
 
-use super::{Commit, StorageKey, TaskQuery};
+use super::{StorageKey, TaskQuery};
 use crate::RequestContext;
 
 /// The tasks of one conversation. They change only through events.
@@ -49,9 +49,6 @@ impl ContextMessageStorage<'_> {
 
     /// Keeps a message for later turns. The caller does not see it.
     pub async fn save(self, message: Message) -> Result<(), A2AError> {
-        let request = self.0.request();
-        let mut commit = Commit::new(request.task(), request.context.clone());
-        commit.messages.push(Arc::new(message.context_id(request.context.id())));
-        self.0.storage().await?.commit(commit).await
+        self.0.save(message).await
     }
 }

@@ -16,8 +16,8 @@ use crate::storage::{Commit, Storage, StorageKey, TaskQuery, Webhook};
 pub(super) async fn events_make_the_task(store: &dyn Storage) {
     let mut scribe = Scribe::begin(store, "events", "c").await;
     scribe.assert_is_in(store).await;
-    let data =
-        json!({"big": u64::MAX, "small": i64::MIN, "real": 0.1, "\0": [null, "a\r\nb\u{2028}"]});
+    // The inner key means something to serde_json.
+    let data = json!({"big": u64::MAX, "small": i64::MIN, "real": 0.1, "inner": {"$serde_json::private::RawValue": 1}, "\0": [null, "a\r\nb\u{2028}"]});
     let parts = [Part::data(&data).unwrap(), Part::raw(vec![0, 255, 10]), Part::text("東京\0\n")];
     let whole = TaskArtifactUpdateEvent::new(Artifact::new(parts).id("whole").name("n"));
     let progress = status(Working, 5).message(Message::agent("Half way"));
@@ -36,8 +36,27 @@ pub(super) async fn events_make_the_task(store: &dyn Storage) {
         scribe.write(store, events, |_| {}).await;
         scribe.assert_is_in(store).await;
     }
+    for draft in 0..150 {
+        let draft = Artifact::new(format!("{draft:>20000}")).id("out");
+        scribe.write(store, vec![TaskArtifactUpdateEvent::new(draft).into()], |_| {}).await;
+    }
+    scribe.assert_is_in(store).await;
     scribe.settle(store, Completed, 9).await;
     scribe.assert_is_in(store).await;
+    for skips_artifacts in [false, true] {
+        let query = TaskQuery {
+            owner: "events".into(),
+            page_size: 9,
+            skips_artifacts,
+            ..Default::default()
+        };
+        let mut listed = all_pages(store, query).await;
+        listed
+            .iter_mut()
+            .filter(|_| skips_artifacts)
+            .for_each(|it| it.artifacts.clone_from(&scribe.expected.artifacts));
+        assert_eq!(listed, std::slice::from_ref(&scribe.expected));
+    }
 }
 
 pub(super) async fn messages_come_back_in_order(store: &dyn Storage) {

@@ -41,12 +41,18 @@ pub(super) struct Replica {
     pub(super) well_since: Mutex<Option<Instant>>,
     pub(super) stop: CancellationToken,
     fence: AtomicU64,
+    abandoned: AtomicU64,
 }
 
 impl Replica {
     /// Zero while it has no row.
     pub(super) fn fence(&self) -> u64 {
         self.fence.load(SeqCst)
+    }
+
+    /// The last fencing number that it has given up.
+    pub(super) fn abandoned(&self) -> u64 {
+        self.abandoned.load(SeqCst)
     }
 
     pub(super) fn heartbeat(&self) -> Duration {
@@ -60,8 +66,6 @@ struct Committer {
     /// Taken from the queue during an outage, and kept.
     backlog: VecDeque<Write>,
     connection: Option<AnyConnection>,
-    /// The row that this replica has given up, until it is deleted.
-    abandoned: u64,
     group_number: u64,
     /// Whether the present group may have been committed already.
     is_in_doubt: bool,
@@ -82,6 +86,7 @@ pub(super) async fn start(
         well_since: Mutex::new(Some(Instant::now())),
         stop: CancellationToken::new(),
         fence: AtomicU64::new(0),
+        abandoned: AtomicU64::new(0),
     });
     let (writes, queue) = mpsc::unbounded_channel();
     let mut committer = Committer {
@@ -89,7 +94,6 @@ pub(super) async fn start(
         queue,
         backlog: VecDeque::new(),
         connection: None,
-        abandoned: 0,
         group_number: 0,
         is_in_doubt: false,
     };
@@ -117,7 +121,7 @@ impl Committer {
             database.close().await;
             let Some(mut connection) = connection else { return Ok(()) };
             let sql = "DELETE FROM a2a_replicas WHERE id = $1";
-            database.link(&mut connection).run(sql, &cells![self.abandoned]).await?;
+            database.link(&mut connection).run(sql, &cells![self.replica.abandoned()]).await?;
             connection.close().await
         })
         .await;
@@ -163,7 +167,7 @@ impl Committer {
                     );
                     self.abandon_row();
                     match self.is_in_doubt {
-                        true => return group.refuse_all(&lease_lost()),
+                        true => return self.give_up(group, &lease_lost()),
                         false => continue,
                     }
                 }
@@ -183,9 +187,13 @@ impl Committer {
                 return;
             }
             if since.elapsed() >= self.replica.lease {
-                tracing::error!("the store cannot be written, so the running tasks have failed");
+                if self.replica.fence() != 0 {
+                    tracing::error!(
+                        "the store cannot be written, so the running tasks have failed"
+                    );
+                }
                 self.abandon_row();
-                return group.refuse_all(&error);
+                return self.give_up(group, &error);
             }
             sleep(RETRY_PAUSE).await;
         }
@@ -243,7 +251,7 @@ impl Committer {
             "DELETE FROM a2a_replicas WHERE agent = $1 OR id = $2",
             "DELETE FROM a2a_replicas WHERE agent = $1 AND id = $2",
         );
-        link.run(sql, &cells![&*agent.name, self.abandoned]).await?;
+        link.run(sql, &cells![&*agent.name, self.replica.abandoned()]).await?;
         let sql = "INSERT INTO a2a_replicas (agent, address, last_group, expires)
                    VALUES ($1, '', 0, {now} + $2) RETURNING id";
         let rows = link.run(sql, &cells![&*agent.name, lease.as_millis()]).await?;
@@ -253,8 +261,15 @@ impl Committer {
     }
 
     fn abandon_row(&mut self) {
-        self.abandoned = self.abandoned.max(self.replica.fence.swap(0, SeqCst));
+        self.replica.abandoned.fetch_max(self.replica.fence.swap(0, SeqCst), SeqCst);
         self.replica.wakes.tickets.notify_one();
+    }
+
+    fn give_up(&mut self, group: Group, error: &A2AError) {
+        let kept = group.refuse_all(error);
+        if !self.queue.is_closed() {
+            self.backlog.extend(kept);
+        }
     }
 
     /// Callers should not wait behind a group that keeps failing.

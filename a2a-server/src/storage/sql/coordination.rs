@@ -57,8 +57,8 @@ impl Coordinator for SqlStorage {
                    WHERE l.holder = $1 AND t.asker <> $1";
         let rows = self.replica.database.read(sql, &cells![self.fence()]).await?;
         let ticket = |row: &AnyRow| {
-            let (task, errand) = (leased_task(row), Some(errand_from(row.text(4))?));
-            Ok(Ticket {
+            let (task, errand) = (leased_task(row), Some(errand_from(row.text(4)).ok()?));
+            Some(Ticket {
                 id: row.text(2).into(),
                 task,
                 since: row.number(3),
@@ -66,7 +66,8 @@ impl Coordinator for SqlStorage {
                 is_queued: true,
             })
         };
-        rows.iter().map(ticket).collect()
+        // One that a newer version wrote waits until its asker gets the lease.
+        Ok(rows.iter().filter_map(ticket).collect())
     }
 
     async fn orphans(&self) -> Result<Vec<StorageKey>, A2AError> {

@@ -4,18 +4,17 @@ use std::io::ErrorKind::TimedOut;
 use std::time::Duration;
 
 use a2akit_core::{A2AError, ErrorKind};
-use sqlx::any::{AnyConnectOptions, AnyPoolOptions, AnyRow};
-use sqlx::{AnyConnection, AnyPool, ConnectOptions, Connection};
+use sqlx::any::{AnyConnectOptions, AnyRow};
+use sqlx::{AnyConnection, ConnectOptions};
 use tokio::sync::watch;
 use url::Url;
 
 use super::SqlOptions;
 use super::link::{Cell, Dialect, Link};
+use super::readers::Readers;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
-/// A connection that has been idle for longer may be from before a restart.
-const TRUSTED_IDLE_TIME: Duration = Duration::from_millis(100);
 
 const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL;
     PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
@@ -25,6 +24,21 @@ const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan
     SET enable_sort = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
     SET default_transaction_isolation = 'read committed'";
 
+const URL_PARAMETERS: &[&str] = &[
+    "application_name",
+    "dbname",
+    "host",
+    "hostaddr",
+    "options",
+    "password",
+    "port",
+    "sslcert",
+    "sslkey",
+    "sslmode",
+    "sslrootcert",
+    "user",
+];
+
 /// Keeps other processes out of a SQLite file, for as long as it is kept.
 pub(super) type Exclusion = Box<dyn Send + Sync>;
 
@@ -32,7 +46,7 @@ pub(super) struct Database {
     pub(super) dialect: Dialect,
     pub(super) options: AnyConnectOptions,
     settings: String,
-    readers: AnyPool,
+    readers: Readers,
     /// Set by the committer, so that reads need not wait to find that out.
     pub(super) is_unreachable: watch::Sender<bool>,
 }
@@ -55,6 +69,15 @@ fn locate(options: &SqlOptions) -> Result<(Dialect, Url, Exclusion), A2AError> {
             let mut url = Url::parse(&format!("postgres:{rest}")).map_err(|cause| {
                 A2AError::invalid_config(format!("the store's URL cannot be read: {cause}"))
             })?;
+            // sqlx would log the value of one that it does not know, which may be a password.
+            if let Some((name, _)) =
+                url.query_pairs().find(|(name, _)| !URL_PARAMETERS.contains(&&**name))
+            {
+                let known = URL_PARAMETERS.join(", ");
+                return Err(A2AError::invalid_config(format!(
+                    "the store's URL has the parameter {name:?}, which is none of {known}"
+                )));
+            }
             url.query_pairs_mut().append_pair("statement-cache-capacity", "500");
             Ok((Dialect::Postgres, url, Box::new(())))
         }
@@ -74,27 +97,10 @@ impl Database {
             format!("{POSTGRES_SETTINGS}; SET idle_in_transaction_session_timeout = {idle_limit}"),
         );
         let connect = AnyConnectOptions::from_url(&url).map_err(cannot_open)?;
-        let (connect, script) = (connect.disable_statement_logging(), settings.clone());
-        let readers = AnyPoolOptions::new()
-            .max_connections(options.readers)
-            .acquire_timeout(READ_TIMEOUT)
-            .acquire_slow_threshold(READ_TIMEOUT)
-            .test_before_acquire(false)
-            .before_acquire(|connection, pooled| {
-                Box::pin(async move {
-                    if pooled.idle_for > TRUSTED_IDLE_TIME {
-                        return Ok(within(CONNECT_TIMEOUT, connection.ping()).await.is_ok());
-                    }
-                    Ok(true)
-                })
-            })
-            .after_connect(move |connection, _| {
-                let script = script.clone();
-                Box::pin(async move { Link { connection, dialect }.script(script).await })
-            })
-            .connect_lazy_with(connect.clone());
+        let (options, readers) =
+            (connect.disable_statement_logging(), Readers::new(options.readers));
         let is_unreachable = watch::Sender::new(false);
-        Ok((Self { dialect, options: connect, settings, readers, is_unreachable }, exclusion))
+        Ok((Self { dialect, options, settings, readers, is_unreachable }, exclusion))
     }
 
     /// Whether other replicas may use it too.
@@ -102,13 +108,13 @@ impl Database {
         self.dialect == Dialect::Postgres
     }
 
-    /// A connection apart from the readers', for transactions.
+    /// A new connection.
     pub(super) async fn connect(&self) -> sqlx::Result<AnyConnection> {
-        within(CONNECT_TIMEOUT, async {
+        Box::pin(within(CONNECT_TIMEOUT, async {
             let mut connection = self.options.connect().await?;
             self.link(&mut connection).script(&self.settings).await?;
             Ok(connection)
-        })
+        }))
         .await
     }
 
@@ -123,7 +129,8 @@ impl Database {
         cells: &[Cell<'_>],
     ) -> Result<Vec<AnyRow>, A2AError> {
         self.patiently(async {
-            self.link(&mut *self.readers.acquire().await?).run(sql, cells).await
+            let mut reader = self.readers.lend(self.connect()).await?;
+            self.link(&mut reader.connection).run(sql, cells).await.inspect(|_| reader.give_back())
         })
         .await
     }
@@ -135,7 +142,11 @@ impl Database {
         rows: &[[Cell<'_>; 1]],
     ) -> Result<Vec<AnyRow>, A2AError> {
         self.patiently(async {
-            self.link(&mut *self.readers.acquire().await?).run_for(sql, rows).await
+            let mut reader = self.readers.lend(self.connect()).await?;
+            self.link(&mut reader.connection)
+                .run_for(sql, rows)
+                .await
+                .inspect(|_| reader.give_back())
         })
         .await
     }

@@ -1,11 +1,9 @@
 //! The stored forms. A change to any of them needs a migration.
 
-use std::sync::Arc;
-
 use a2akit_core::protocol::Version;
 use a2akit_core::{
-    A2AError, ErrorKind, Event, Id, Metadata, Reducer, SendMessageRequest, Task,
-    TaskPushNotificationConfig, TaskState, Timestamp, json,
+    A2AError, ErrorKind, Event, Id, Metadata, SendMessageRequest, TaskPushNotificationConfig,
+    TaskState, Timestamp, json,
 };
 use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
@@ -68,15 +66,6 @@ pub(super) fn decode<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, A2AErro
         A2AError::new(ErrorKind::Internal, "a record in the agent's store is damaged")
             .with_source(cause)
     })
-}
-
-/// The task that these runs of events make.
-pub(super) fn reduce<'a>(runs: impl Iterator<Item = &'a str>) -> Result<Arc<Task>, A2AError> {
-    let (mut task, mut reducer) = (Task::default(), Reducer::default());
-    for line in runs.flat_map(str::lines) {
-        reducer.apply(&mut task, decode(line)?);
-    }
-    Ok(Arc::new(task))
 }
 
 /// A state's number in the protocol.

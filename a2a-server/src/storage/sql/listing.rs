@@ -2,17 +2,19 @@
 
 use std::collections::HashMap;
 
-use a2akit_core::{A2AError, Timestamp};
+use a2akit_core::{A2AError, Measure, Timestamp};
 use sqlx::any::AnyRow;
 
 use super::committer::Replica;
-use super::encoding::{Key, reduce, state_number};
+use super::encoding::{Key, state_number};
 use super::link::{Column, cells, key_rows};
+use super::replay::Replay;
 use crate::storage::place::Place;
 use crate::storage::{StorageKey, TaskPage, TaskQuery};
 
 /// Tasks are read together until they would take this much.
 const BYTES_AT_ONCE: i64 = 16 << 20;
+const SHORT_TASK_EVENTS: u64 = 16;
 
 pub(super) async fn page(replica: &Replica, query: &TaskQuery) -> Result<TaskPage, A2AError> {
     let after = Place::from_token(&query.page_token)?;
@@ -60,28 +62,39 @@ pub(super) async fn page(replica: &Replica, query: &TaskQuery) -> Result<TaskPag
     Ok(page)
 }
 
-/// Gives the number of bytes that it has read.
+/// Gives the size of the tasks that it has added.
 async fn add_tasks(
     replica: &Replica,
     heads: &[AnyRow],
     skips_artifacts: bool,
     page: &mut TaskPage,
 ) -> Result<usize, A2AError> {
-    let filter = if skips_artifacts { "AND is_output = 0" } else { "" };
+    // Most tasks are short, and one query reads them all.
+    let wanted = if skips_artifacts { "is_output = 0" } else { "true" };
     let sql = format!(
-        "SELECT task, first_version, events FROM a2a_events WHERE task IN ({{rows}}) {filter}"
+        "SELECT task, last_version, CASE WHEN {wanted} THEN events ELSE '' END FROM a2a_events
+         WHERE task IN ({{rows}}) AND first_version <= {SHORT_TASK_EVENTS}"
     );
     let keys: Vec<Key> = heads.iter().map(|head| head.key(0)).collect();
     let mut rows = replica.database.read_for(&sql, &key_rows(&keys)).await?;
     rows.sort_by_key(|row| row.number(1));
-    let mut runs: HashMap<Key, Vec<&str>> = HashMap::new();
-    rows.iter().for_each(|row| runs.entry(row.key(0)).or_default().push(row.text(2)));
-    for head in heads {
-        // A task may have expired since its head was read.
-        if let Some(runs) = runs.remove(&head.key(0)) {
-            let place = Place { unix_millis: head.number(1), tick: head.number(2) as u64 };
-            page.tasks.push((reduce(runs.into_iter())?, place.token()));
-        }
+    let mut replays: HashMap<Key, Replay> = HashMap::new();
+    for row in rows {
+        replays.entry(row.key(0)).or_default().apply(row.number(1), row.text(2))?;
     }
-    Ok(rows.iter().map(|row| row.text(2).len()).sum())
+    let mut bytes = 0;
+    for (head, key) in heads.iter().zip(&keys) {
+        let mut replay = replays.remove(key).unwrap_or_default();
+        match replay.version >= SHORT_TASK_EVENTS {
+            true if skips_artifacts => replay.finish_without_output(&replica.database, key).await?,
+            true => replay.finish(&replica.database, key).await?,
+            false => {}
+        }
+        // A task may have expired since its head was read.
+        let Some(stored) = replay.into_task() else { continue };
+        bytes += stored.task.size().bytes;
+        let place = Place { unix_millis: head.number(1), tick: head.number(2) as u64 };
+        page.tasks.push((stored.task, place.token()));
+    }
+    Ok(bytes)
 }

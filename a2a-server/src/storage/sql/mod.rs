@@ -13,6 +13,8 @@ mod group;
 mod link;
 mod listing;
 mod options;
+mod readers;
+mod replay;
 mod schema;
 mod wakes;
 
@@ -25,10 +27,11 @@ use tokio_util::sync::DropGuard;
 
 use self::committer::Replica;
 use self::database::closed;
-use self::encoding::{Rows, decode, reduce, webhooks_from};
+use self::encoding::{Rows, decode, webhooks_from};
 use self::group::{Asked, Write};
 use self::link::{Column, cells};
 pub use self::options::SqlOptions;
+use self::replay::Replay;
 use super::{Commit, Coordinator, Storage, StorageKey, StoredTask, TaskPage, TaskQuery, Webhook};
 
 /// Keeps an agent's tasks in SQLite, for one process, or in PostgreSQL, for any number of replicas.
@@ -86,12 +89,9 @@ impl Storage for SqlStorage {
     }
 
     async fn get(&self, task: &StorageKey) -> Result<Option<StoredTask>, A2AError> {
-        let sql =
-            "SELECT last_version, events FROM a2a_events WHERE task = $1 ORDER BY first_version";
-        let rows = self.replica.database.read(sql, &cells![&self.replica.agent.task(task)]).await?;
-        let Some(last) = rows.last() else { return Ok(None) };
-        let task = reduce(rows.iter().map(|row| row.text(1)))?;
-        Ok(Some(StoredTask { task, version: last.number(0) as u64 }))
+        let mut replay = Replay::default();
+        replay.finish(&self.replica.database, &self.replica.agent.task(task)).await?;
+        Ok(replay.into_task())
     }
 
     async fn list(&self, query: &TaskQuery) -> Result<TaskPage, A2AError> {

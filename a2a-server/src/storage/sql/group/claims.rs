@@ -5,12 +5,15 @@ use std::time::Duration;
 
 use super::Asked;
 use crate::storage::KeyClaim;
+use crate::storage::sql::committer::Replica;
 use crate::storage::sql::encoding::{Key, Rows, outcome_from};
 use crate::storage::sql::link::{Column, Link, cells};
 
-/// A key whose first send still runs does not expire.
+/// A key lasts while its first send runs, and its time counts from its task's last status.
 pub(in crate::storage::sql) const IS_EXPIRED: &str = "{now} - since > lifetime
-    AND (outcome IS NOT NULL OR NOT EXISTS (SELECT 1 FROM a2a_replicas WHERE id = holder))";
+    AND (outcome IS NOT NULL OR NOT EXISTS (SELECT 1 FROM a2a_replicas WHERE id = holder))
+    AND NOT EXISTS (SELECT 1 FROM a2a_leases l WHERE l.task = answered_task)
+    AND NOT EXISTS (SELECT 1 FROM a2a_tasks t WHERE t.task = answered_task AND {now} - t.tick / 1000000 <= lifetime)";
 
 pub(in crate::storage::sql) struct Claim {
     pub(in crate::storage::sql) key: Key,
@@ -20,11 +23,12 @@ pub(in crate::storage::sql) struct Claim {
 
 pub(super) async fn write(
     link: &mut Link<'_>,
-    fence: u64,
+    replica: &Replica,
     freed: &[Key],
     claims: &mut Vec<Asked<Claim, KeyClaim>>,
     commits: &[&Rows],
 ) -> sqlx::Result<()> {
+    let fence = replica.fence();
     // A sender that has gone may have freed its key in this very group, which would come too early.
     claims.retain(|claim| !claim.reply.is_closed());
     claims.sort_unstable_by_key(|claim| claim.question.key);
@@ -42,14 +46,15 @@ pub(super) async fn write(
 
     // A claim that follows its key's freeing finds it missing below, and is told to ask again.
     for key in freed.iter().filter(|key| !granted.contains(*key)) {
-        let sql =
-            "DELETE FROM a2a_retry_keys WHERE retry_key = $1 AND holder = $2 AND outcome IS NULL";
-        link.run(sql, &cells![key, fence]).await?;
+        let sql = "DELETE FROM a2a_retry_keys WHERE retry_key = $1 AND holder IN ($2, $3) AND outcome IS NULL";
+        link.run(sql, &cells![key, fence, replica.abandoned()]).await?;
     }
-    let answers = commits.iter().filter_map(|rows| rows.answer.as_ref());
-    let rows: Vec<_> = answers.map(|(key, outcome)| cells![key, &**outcome]).collect();
-    let sql = "WITH answers (answered, answer) AS (VALUES {rows})
-               UPDATE a2a_retry_keys SET outcome = answer, since = {now} FROM answers WHERE retry_key = answered";
+    let answers = commits.iter().filter_map(|rows| Some((rows.answer.as_ref()?, &rows.task)));
+    let rows: Vec<_> =
+        answers.map(|((key, outcome), task)| cells![key, &**outcome, task]).collect();
+    let sql = "WITH answers (answered, answer, task) AS (VALUES {rows})
+               UPDATE a2a_retry_keys SET outcome = answer, answered_task = task, since = {now}
+               FROM answers WHERE retry_key = answered";
     link.run_for(sql, &rows).await?;
 
     for Asked { question: claim, answer, .. } in claims {

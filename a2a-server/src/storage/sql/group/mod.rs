@@ -118,7 +118,7 @@ impl Group {
         let has_queued = leases::acquire_all(link, replica, &mut self.tickets).await?;
         leases::record_and_release(link, replica, &rows).await?;
         leases::withdraw(link, &self.withdrawn).await?;
-        claims::write(link, replica.fence(), &self.freed, &mut self.claims, &rows).await?;
+        claims::write(link, replica, &self.freed, &mut self.claims, &rows).await?;
         commits::write(link, replica, &rows).await?;
         // Nobody can be watching a task that did not exist.
         let is_news =
@@ -147,9 +147,11 @@ impl Group {
         self.refuse_commits(error, is_lost);
     }
 
-    pub(super) fn refuse_all(mut self, error: &A2AError) {
+    /// Gives back the freeing of keys, without which their callers could not try again.
+    pub(super) fn refuse_all(mut self, error: &A2AError) -> impl Iterator<Item = Write> + use<> {
         self.refuse_new_work(error);
         self.refuse_commits(error, |_| true);
+        self.freed.into_iter().map(Write::Free)
     }
 
     fn refuse_commits(&mut self, error: &A2AError, is_due: impl Fn(&Rows) -> bool) {

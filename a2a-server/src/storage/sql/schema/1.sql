@@ -45,6 +45,13 @@ CREATE TABLE a2a_events (
     PRIMARY KEY (task, first_version)
 );
 
+-- The task as of a version, where that is much shorter than the events. It can be made again from them.
+CREATE TABLE a2a_snapshots (
+    task {bytes} PRIMARY KEY REFERENCES a2a_tasks (task) ON DELETE CASCADE,
+    version BIGINT NOT NULL,
+    event TEXT NOT NULL
+);
+
 CREATE TABLE a2a_messages (
     id {serial},
     agent TEXT NOT NULL,
@@ -85,5 +92,6 @@ CREATE TABLE a2a_retry_keys (
     holder BIGINT NOT NULL,
     lifetime BIGINT NOT NULL,
     since BIGINT NOT NULL,
-    outcome TEXT
+    outcome TEXT,
+    answered_task {bytes}
 );

@@ -1,0 +1,36 @@
+use crate::support::*;
+
+on_every_database!(only_what_has_a_retention_expires);
+
+async fn is_gone(client: &A2AClient, task: &Task) -> Option<()> {
+    client.get_task(&task.id).await.err().map(|error| assert_eq!(error.code(), -32001))
+}
+
+async fn only_what_has_a_retention_expires(store: TestStore) {
+    let (options, moment) = (|name| SqlOptions::new(store.url(), name), Duration::from_secs(1));
+    let (_other, other) = serve_on(options("keeps all"), agent()).await;
+    let kept = run(&other, "task").await;
+    let (server, client) = serve_on(options("agent").keep_ended(moment), agent()).await;
+    let (waiting, running) = (run(&client, "ask").await, begin(&client, "hold").await);
+    client.ask("echo").await.unwrap();
+    let ended = run(&client, "stream 3").await;
+    eventually(async || is_gone(&client, &ended).await).await;
+    assert_eq!(client.list_tasks(ListTasksRequest::default()).await.unwrap().total_size, 2);
+    // One for each task that is left, and the waiting one's question.
+    eventually(async || (sql(&store.url(), "SELECT 1 FROM a2a_messages").await == 4).then_some(()))
+        .await;
+    assert_eq!(client.get_task(&waiting.id).await.unwrap(), waiting);
+    client.cancel_task(&running.id).await.unwrap();
+    server.shutdown().await;
+
+    let brief = options("agent").keep_ended(moment).keep_waiting(8 * moment);
+    let (_server, client) = serve_on(brief, agent()).await;
+    let mut subscription = client.subscribe(run(&client, "ask").await.id).await.unwrap();
+    assert_eq!(chunks(&mut subscription).await.unwrap_err().kind(), ErrorKind::TaskNotFound);
+    for table in ["tasks", "events", "messages"] {
+        let rows = format!("SELECT 1 FROM a2a_{table}");
+        eventually(async || (sql(&store.url(), &rows).await == 1).then_some(())).await;
+    }
+    assert_eq!(client.list_tasks(ListTasksRequest::default()).await.unwrap().total_size, 0);
+    assert_eq!(other.get_task(&kept.id).await.unwrap(), kept);
+}
