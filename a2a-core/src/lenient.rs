@@ -31,7 +31,7 @@ macro_rules! read_struct {
                         while let Some(key) = map.next_key::<$crate::lenient::Chars<'de>>()? {
                             $(if $crate::lenient::is_spelling_of(&key, stringify!($field)) {
                                 if let Some(value) = map.next_value()? {
-                                    read.$field = read_struct!(@convert value $($reader)?);
+                                    read.$field = read_struct!(@convert $field value $($reader)?);
                                 }
                                 continue;
                             })*
@@ -44,8 +44,9 @@ macro_rules! read_struct {
             }
         }
     };
-    (@convert $value:ident) => { $value };
-    (@convert $value:ident $reader:ty) => { <$reader>::into_field($value) };
+    (@convert metadata $value:ident) => { <$crate::free_form::FreeForm<$crate::Metadata>>::into_field($value) };
+    (@convert $field:ident $value:ident) => { $value };
+    (@convert $field:ident $value:ident $reader:ty) => { <$reader>::into_field($value) };
 }
 
 /// Implements `Deserialize` for an enum that stands for a protobuf `oneof`.

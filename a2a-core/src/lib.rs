@@ -20,6 +20,7 @@ mod lenient;
 
 mod card;
 mod error;
+mod free_form;
 #[cfg(feature = "grpc")]
 pub mod grpc;
 pub mod json;

@@ -10,6 +10,7 @@ use serde::ser::SerializeMap;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
+use crate::free_form::FreeForm;
 use crate::lenient::{Chars, NonEmpty};
 use crate::{Part, PartContent};
 
@@ -102,12 +103,17 @@ impl<'de> Visitor<'de> for PartFields {
                     content = raw.map(|raw| PartContent::Raw(raw.0));
                 }
                 "data" => {
-                    content = map.next_value::<Option<_>>()?.map(PartContent::Data);
+                    content = map
+                        .next_value::<Option<_>>()?
+                        .map(|FreeForm(data)| PartContent::Data(data));
                     null_data = content.is_none();
                 }
                 "filename" => part.filename = optional(map.next_value()?),
                 "mediaType" | "media_type" => part.media_type = optional(map.next_value()?),
-                "metadata" => part.metadata = map.next_value::<Option<_>>()?.unwrap_or_default(),
+                "metadata" => {
+                    part.metadata =
+                        map.next_value::<Option<_>>()?.map(|FreeForm(it)| it).unwrap_or_default()
+                }
                 _ => _ = map.next_value::<IgnoredAny>()?,
             }
             if let Some(content) = content {

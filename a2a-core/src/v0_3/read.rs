@@ -4,6 +4,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::{Old, ROLE_WORDS, WRAPPED_DATA};
+use crate::free_form::FreeForm;
 use crate::jsonrpc::Received;
 use crate::lenient::{EnumIndex, Int, NonEmpty};
 use crate::model::part_json::Base64;
@@ -106,7 +107,7 @@ read_struct!(SendMessageRequest as Old<SendMessageRequest> {
     tenant as NonEmpty,
 });
 
-shape!(AnyPart { text: Option<Text>, file: Option<File>, data: Option<Value>, metadata: Metadata });
+shape!(AnyPart { text: Option<Text>, file: Option<File>, data: Option<Value> as FreeForm<Value>, metadata: Metadata });
 shape!(File { bytes: Option<Base64<Bytes>>, uri: Option<String>, name: Option<String>, mime_type: Option<String> });
 shape!(Configuration {
     accepted_output_modes: Vec<String>,

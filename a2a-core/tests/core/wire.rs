@@ -218,3 +218,13 @@ proptest! {
         prop_assert!(read.and_then(|request| request.validate()).err().is_none_or(|error| error.code() == -32602));
     }
 }
+
+#[test]
+fn no_key_in_data_or_metadata_has_a_meaning() {
+    let odd = json!({"$serde_json::private::RawValue": "[1]"});
+    let part = json!({"data": odd, "metadata": {"k": [odd]}});
+    let sent =
+        json!({"messageId": "m", "role": "ROLE_USER", "parts": [part], "metadata": {"k": odd}});
+    let message: a2akit_core::Message = a2akit_core::json::read(&sent.to_string()).unwrap();
+    assert_eq!(json!(message), sent);
+}

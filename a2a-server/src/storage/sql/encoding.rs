@@ -2,8 +2,8 @@
 
 use a2akit_core::protocol::Version;
 use a2akit_core::{
-    A2AError, ErrorKind, Event, Id, Metadata, SendMessageRequest, TaskPushNotificationConfig,
-    TaskState, Timestamp, json,
+    A2AError, CancelTaskRequest, ErrorKind, Event, Id, SendMessageRequest,
+    TaskPushNotificationConfig, TaskState, Timestamp, json,
 };
 use aws_lc_rs::digest::{Context, SHA256};
 use serde::{Deserialize, Serialize};
@@ -236,7 +236,7 @@ pub(super) fn outcome_from(text: &str) -> Outcome {
 #[serde(rename_all = "snake_case")]
 enum StoredErrand {
     Turn,
-    Cancel(Metadata),
+    Cancel(CancelTaskRequest),
     SetWebhook(StoredWebhook),
     RemoveWebhook(Id),
 }
@@ -244,7 +244,9 @@ enum StoredErrand {
 pub(super) fn encode_errand(errand: Errand) -> String {
     encode(&match errand {
         Errand::Turn => StoredErrand::Turn,
-        Errand::Cancel(metadata) => StoredErrand::Cancel(metadata),
+        Errand::Cancel(metadata) => {
+            StoredErrand::Cancel(CancelTaskRequest { metadata, ..Default::default() })
+        }
         Errand::SetWebhook(webhook) => StoredErrand::SetWebhook(webhook.into()),
         Errand::RemoveWebhook(id) => StoredErrand::RemoveWebhook(id),
     })
@@ -253,7 +255,7 @@ pub(super) fn encode_errand(errand: Errand) -> String {
 pub(super) fn errand_from(text: &str) -> Result<Errand, A2AError> {
     Ok(match decode(text)? {
         StoredErrand::Turn => Errand::Turn,
-        StoredErrand::Cancel(metadata) => Errand::Cancel(metadata),
+        StoredErrand::Cancel(request) => Errand::Cancel(request.metadata),
         StoredErrand::SetWebhook(webhook) => Errand::SetWebhook(webhook.into()),
         StoredErrand::RemoveWebhook(id) => Errand::RemoveWebhook(id),
     })
