@@ -4,16 +4,16 @@ use tokio::process::Command;
 
 use crate::support::*;
 
-/// What a stream shows before it breaks, or before its task is seen to have failed.
-async fn until_it_fails(mut stream: EventStream) -> Task {
+/// What a stream shows before its error. It is read raw, as a client would mend it.
+async fn until_it_fails(client: &A2AClient, text: &str) -> Task {
+    let send = envelope("SendStreamingMessage", json!({"message": user_message(text)}));
+    let (_, mut replies) = soon(Raw::replies(raw(client).post(send))).await;
+    assert_eq!(replies.pop().unwrap()["error"]["data"][0]["reason"], "UNAVAILABLE");
     let mut shown = Task::default();
-    loop {
-        match soon(stream.try_next()).await {
-            Ok(Some(event)) => shown.apply(event),
-            Ok(None) => return Some(shown).filter(|it| it.state() == Failed).expect("a failure"),
-            Err(_) => return shown,
-        }
+    for mut reply in replies {
+        shown.apply(serde_json::from_value(reply["result"].take()).unwrap());
     }
+    shown
 }
 
 async fn assert_it_failed_with_all_that_was_shown(client: &A2AClient, shown: &Task) {
@@ -31,7 +31,7 @@ async fn a_full_disk_refuses_work_until_there_is_room() {
     let mut process = AgentProcess::run(command);
     let client = plain_client(&process.url().await).await;
     let earlier = run(&client, "ask").await;
-    let shown = until_it_fails(client.stream("stream 1000000").await.unwrap()).await;
+    let shown = until_it_fails(&client, "stream 1000000").await;
 
     let large = "x".repeat(2_000_000);
     for message in [Message::user(format!("echo {large}")), answer(&earlier, &large)] {
@@ -80,10 +80,12 @@ async fn a_long_outage_fails_running_tasks_and_the_server_goes_on() {
     let hasty = SqlOptions::new(postgres.url(), "agent").lease(Duration::from_secs(3));
     let (_server, client) = serve_on(hasty, agent()).await;
     let waiting = run(&client, "ask").await;
-    let mut stream = client.stream("stream 100000 2").await.unwrap();
-    let task_id = soon(stream.try_next()).await.unwrap().unwrap().task_id().unwrap().clone();
-    postgres.stop(Shutdown::Fast).await;
-    let shown = Task { id: task_id, ..until_it_fails(stream).await };
+    let outage = async {
+        let has_chunks = "SELECT 1 FROM a2a_events WHERE last_version > 20";
+        eventually(async || (sql(&postgres.url(), has_chunks).await > 0).then_some(())).await;
+        postgres.stop(Shutdown::Fast).await;
+    };
+    let (shown, ()) = tokio::join!(until_it_fails(&client, "stream 100000 2"), outage);
     let refusal = send_with_key(&client, "key", "task").await;
     assert_eq!(refusal["error"]["data"][0]["reason"], "UNAVAILABLE");
 

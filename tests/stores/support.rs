@@ -75,11 +75,14 @@ pub async fn posted_until(state: TaskState, posts: &mut WebhookReceiver, mut tas
     task
 }
 
+pub fn raw(client: &A2AClient) -> Raw {
+    Raw::new(client.interface().url.trim_end_matches("/a2a"))
+}
+
 /// The reply to a send with a retry key.
 pub async fn send_with_key(client: &A2AClient, key: &str, text: &str) -> Value {
-    let raw = Raw::new(client.interface().url.trim_end_matches("/a2a"));
     let message = json!({"messageId": "m", "role": "ROLE_USER", "parts": [{"text": text}]});
-    let request = raw.post(envelope("SendMessage", json!({"message": message})));
+    let request = raw(client).post(envelope("SendMessage", json!({"message": message})));
     Raw::reply(request.header("Idempotency-Key", key)).await
 }
 
