@@ -6,7 +6,7 @@ use crate::support::*;
 
 /// What a stream shows before its error. It is read raw, as a client would mend it.
 async fn until_it_fails(client: &A2AClient, text: &str) -> Task {
-    let send = envelope("SendStreamingMessage", json!({"message": user_message(text)}));
+    let send = envelope("SendStreamingMessage", user_message(text));
     let (_, mut replies) = soon(Raw::replies(raw(client).post(send))).await;
     assert_eq!(replies.pop().unwrap()["error"]["data"][0]["reason"], "UNAVAILABLE");
     let mut shown = Task::default();
