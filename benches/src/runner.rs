@@ -17,7 +17,7 @@ use crate::{
     workload::Workload,
 };
 
-/// A peer whose run takes this many times its share is repeated only if it is the best at something.
+/// A run that takes this many times its share is repeated only if a ratio depends on it.
 const OVERRUN: u32 = 5;
 
 #[derive(clap::Args)]
@@ -73,16 +73,19 @@ impl Runner {
         filled: &mut [Option<Server>],
     ) -> Vec<Series> {
         let Row { workload, measures, .. } = row;
+        let has_peers = contenders.iter().any(|contender| contender.role == Role::Peer);
         let mut series = vec![Series::default(); contenders.len()];
         for round in 0..usize::from(self.timing.rounds) {
             // Another contender goes first in each round, so that drift favours none of them.
             for turn in (0..contenders.len()).map(|turn| (turn + round) % contenders.len()) {
                 let contender = &contenders[turn];
                 let is_best = |&measure| best_peer(contenders, &series, measure) == Some(turn);
-                let is_outrun = contender.role == Role::Peer
-                    && series[turn].longest_run() > self.run_time * OVERRUN
-                    && !measures.iter().any(is_best);
-                if series[turn].stopped_by.is_some() || is_outrun {
+                let is_in_a_ratio = match contender.role {
+                    Role::Peer => measures.iter().any(is_best),
+                    Role::Subject | Role::Floor => has_peers,
+                };
+                let is_long = series[turn].longest_run() > self.run_time * OVERRUN;
+                if series[turn].stopped_by.is_some() || (is_long && !is_in_a_ratio) {
                     continue;
                 }
                 eprint!("{workload}, round {}, {}: ", round + 1, contender.name);
