@@ -3,35 +3,48 @@ use std::sync::Arc;
 
 use a2akit_core::{Measure, Message};
 
+use super::packing::{pack, unpack};
 use super::tasks::Move;
 use super::timeline::Timeline;
-use super::{InMemoryStorage, Tick};
-use crate::sharded::KeyMap;
+use super::{InMemoryStorage, Records, Tick};
 use crate::storage::StorageKey;
 
-/// What a context's map entry and index entry take.
+/// What a context's id, map entry and index entry take.
 const RECORD_BYTES: usize = 256;
+/// What a packed message's place in the list and its allocation's rounding take.
+const PACKED_BYTES: usize = 32;
 
 #[derive(Default)]
 pub(super) struct Shard {
-    records: KeyMap<Record>,
+    records: Records<Record>,
     /// The contexts with no live task, by when they were last used.
     pub(super) idle: BTreeMap<Tick, StorageKey>,
 }
 
 #[derive(Default)]
 struct Record {
-    messages: Vec<Arc<Message>>,
+    messages: Vec<Kept>,
     tasks: Timeline,
     live_tasks: usize,
     last_used: Tick,
     bytes: usize,
 }
 
+enum Kept {
+    Whole(Arc<Message>),
+    Packed(Box<[u8]>),
+}
+
 impl InMemoryStorage {
     pub(super) fn add_message(&self, context: &StorageKey, message: Arc<Message>) {
-        let bytes = message.size().memory();
+        let size = message.size();
+        let (bytes, message) = match pack(&*message, size, [context.id(); 2]) {
+            Some(packed) => (packed.len() + PACKED_BYTES, Kept::Packed(packed)),
+            None => (size.memory(), Kept::Whole(message)),
+        };
         self.change_context(context, |record| {
+            // Most contexts have one or two, where a list would make room for four.
+            record.messages.reserve_exact(2 * usize::from(record.messages.is_empty()));
             record.messages.push(message);
             record.bytes += bytes;
             record.last_used = self.tick();
@@ -69,7 +82,7 @@ impl InMemoryStorage {
     }
 
     pub(super) fn remove_context(&self, shard: &mut Shard, context: &StorageKey) {
-        if let Some(record) = shard.records.remove(context) {
+        if let Some(record) = shard.records.swap_remove(context) {
             self.resize(record.bytes, 0);
         }
     }
@@ -78,7 +91,11 @@ impl InMemoryStorage {
         let shard = self.contexts.of(context);
         let messages =
             shard.records.get(context).map(|record| &*record.messages).unwrap_or_default();
-        messages[messages.len().saturating_sub(count)..].to_vec()
+        let whole = |kept: &Kept| match kept {
+            Kept::Whole(message) => message.clone(),
+            Kept::Packed(bytes) => Arc::new(unpack(bytes, [context.id(); 2])),
+        };
+        messages[messages.len().saturating_sub(count)..].iter().map(whole).collect()
     }
 
     pub(super) fn with_timeline<T>(

@@ -4,9 +4,11 @@
 
 mod contexts;
 mod eviction;
+mod packing;
 mod tasks;
 mod timeline;
 
+use std::hash::BuildHasherDefault;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -16,10 +18,13 @@ use async_trait::async_trait;
 use tokio::time::Instant;
 
 use super::{Commit, Storage, StorageKey, StoredTask, TaskPage, TaskQuery, Webhook};
-use crate::sharded::Sharded;
+use crate::sharded::{CarriedHash, Sharded};
 
 /// Nanoseconds since the store was made. No two ticks are equal.
 type Tick = u64;
+
+/// Its entries lie side by side, where a plain map would leave up to half of its room empty.
+type Records<V> = indexmap::IndexMap<StorageKey, V, BuildHasherDefault<CarriedHash>>;
 
 /// How long [`InMemoryStorage`] keeps things.
 ///

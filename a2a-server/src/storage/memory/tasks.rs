@@ -1,45 +1,84 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use a2akit_core::{A2AError, Event, Id, Reducer, Size, Task, TaskState, Timestamp};
+use a2akit_core::{A2AError, ErrorKind, Event, Id, Reducer, Size, Task, TaskState, Timestamp};
 
+use indexmap::map::Entry;
+
+use super::packing::{pack, unpack};
 use super::timeline::{Listed, Timeline};
-use super::{InMemoryStorage, Tick};
-use crate::sharded::KeyMap;
+use super::{InMemoryStorage, Records, Tick};
 use crate::storage::place::Place;
 use crate::storage::{StorageKey, StoredTask, TaskPage, TaskQuery, Webhook};
 
-/// What a task's map entry and index entries take.
-const RECORD_BYTES: usize = 256;
+/// What a task's id, map entry and index entries take.
+const RECORD_BYTES: usize = 320;
+const UNPACKED_A_SHARD: usize = 8;
 
 #[derive(Default)]
 pub(super) struct Shard {
-    records: KeyMap<Record>,
+    records: Records<Record>,
     by_owner: foldhash::HashMap<Id, Timeline>,
     pub(super) ended: BTreeMap<Tick, StorageKey>,
     pub(super) waiting: BTreeMap<Tick, StorageKey>,
+    /// Packed tasks that have just ended or been read, and so are likely to be read, by their ticks.
+    unpacked: [Option<(Tick, Arc<Task>)>; UNPACKED_A_SHARD],
+}
+
+struct Record {
+    body: Body,
+    context_id: Id,
+    place: Place,
+    state: TaskState,
+    version: u64,
+    webhooks: Box<[Webhook]>,
+}
+
+enum Body {
+    Whole(Box<Whole>),
+    Packed(Box<[u8]>),
 }
 
 #[derive(Default)]
-struct Record {
+struct Whole {
     task: Arc<Task>,
     /// Chunks that came while a reader held the task, and so would have had to copy it.
     unapplied: Vec<Event>,
     reducer: Reducer,
-    version: u64,
-    webhooks: Box<[Webhook]>,
-    place: Place,
     bytes: usize,
 }
 
-impl Record {
+impl Whole {
     fn catch_up(&mut self) {
         for event in std::mem::take(&mut self.unapplied) {
             self.reducer.apply(Arc::make_mut(&mut self.task), event);
         }
     }
+
+    fn apply(&mut self, event: Event) {
+        if matches!(event, Event::ArtifactUpdate(_)) && Arc::strong_count(&self.task) > 1 {
+            return self.unapplied.push(event);
+        }
+        self.catch_up();
+        self.reducer.apply(Arc::make_mut(&mut self.task), event);
+    }
+}
+
+impl Record {
+    fn bytes(&self) -> usize {
+        let webhooks = bytes_of(&self.webhooks);
+        RECORD_BYTES
+            + webhooks
+            + match &self.body {
+                Body::Whole(whole) => whole.bytes,
+                Body::Packed(bytes) => bytes.len(),
+            }
+    }
+}
+
+fn slot_of(key: &StorageKey) -> usize {
+    key.carried_hash() as usize % UNPACKED_A_SHARD
 }
 
 fn bytes_of(webhooks: &[Webhook]) -> usize {
@@ -95,46 +134,54 @@ impl InMemoryStorage {
         events: Vec<Event>,
         size: Size,
     ) -> Result<(), A2AError> {
-        let mut shard = self.tasks.of(key);
-        let record = match shard.records.entry(key.clone()) {
-            Entry::Occupied(known) => known.into_mut(),
+        let shard = &mut *self.tasks.of(key);
+        let (record, old_bytes) = match shard.records.entry(key.clone()) {
+            Entry::Occupied(known) => {
+                let bytes = known.get().bytes();
+                (known.into_mut(), bytes)
+            }
             Entry::Vacant(room) if matches!(events.first(), Some(Event::Task(_))) => {
-                room.insert(Record::default())
+                let (body, context_id) = (Body::Whole(Box::default()), context.id().clone());
+                let (place, state, version, webhooks) = Default::default();
+                (room.insert(Record { body, context_id, place, state, version, webhooks }), 0)
             }
             Entry::Vacant(_) => return Err(A2AError::task_not_found(key.id())),
         };
-        let from = (record.version > 0).then(|| (record.place, record.task.state()));
+        let Body::Whole(whole) = &mut record.body else {
+            return Err(A2AError::new(ErrorKind::Internal, "an ended task takes no events"));
+        };
+        let from = (record.version > 0).then_some((record.place, record.state));
         let sets_status = events.iter().any(|event| event.status().is_some());
-        for event in events {
-            if matches!(event, Event::ArtifactUpdate(_)) && Arc::strong_count(&record.task) > 1 {
-                record.unapplied.push(event);
-            } else {
-                record.catch_up();
-                record.reducer.apply(Arc::make_mut(&mut record.task), event);
-            }
-            record.version += 1;
+        record.version += events.len() as u64;
+        events.into_iter().for_each(|event| whole.apply(event));
+        whole.bytes = size.memory();
+        if !sets_status {
+            self.resize(old_bytes, record.bytes());
+            return Ok(());
         }
-        let bytes = size.memory() + RECORD_BYTES;
-        self.resize(std::mem::replace(&mut record.bytes, bytes), bytes);
 
-        if sets_status {
-            let unix_millis = record.task.status.timestamp.map_or(0, Timestamp::unix_millis);
-            record.place = Place { unix_millis, tick: self.tick() };
-            let to = Listed {
-                place: record.place,
-                state: record.task.state(),
-                task_id: key.id().clone(),
-            };
-            self.move_task(&mut shard, key, context, Move { from, to: Some(to) });
+        whole.catch_up();
+        let unix_millis = whole.task.status.timestamp.map_or(0, Timestamp::unix_millis);
+        let (place, state) = (Place { unix_millis, tick: self.tick() }, whole.task.state());
+        (record.place, record.state) = (place, state);
+        if state.is_terminal()
+            && let Some(packed) = pack(&*whole.task, size, [key.id(), context.id()])
+        {
+            shard.unpacked[slot_of(key)] = Some((place.tick, whole.task.clone()));
+            record.body = Body::Packed(packed);
         }
+        self.resize(old_bytes, record.bytes());
+        let to = Some(Listed { place, state, task_id: key.id().clone() });
+        self.move_task(shard, key, context, Move { from, to });
         Ok(())
     }
 
     pub(super) fn remove_task(&self, shard: &mut Shard, key: &StorageKey) {
-        if let Some(record) = shard.records.remove(key) {
-            self.resize(record.bytes + bytes_of(&record.webhooks), 0);
-            let context = StorageKey::new(key.owner(), &record.task.context_id);
-            let from = Some((record.place, record.task.state()));
+        if let Some(record) = shard.records.swap_remove(key) {
+            self.resize(record.bytes(), 0);
+            shard.unpacked[slot_of(key)].take_if(|(tick, _)| *tick == record.place.tick);
+            let context = StorageKey::new(key.owner(), &record.context_id);
+            let from = Some((record.place, record.state));
             self.move_task(shard, key, &context, Move { from, to: None });
         }
     }
@@ -145,10 +192,20 @@ impl InMemoryStorage {
     }
 
     pub(super) fn find(&self, key: &StorageKey) -> Option<StoredTask> {
-        let mut shard = self.tasks.of(key);
+        let shard = &mut *self.tasks.of(key);
         let record = shard.records.get_mut(key)?;
-        record.catch_up();
-        Some(StoredTask { task: record.task.clone(), version: record.version })
+        let task = match (&mut record.body, &mut shard.unpacked[slot_of(key)]) {
+            (Body::Whole(whole), _) => {
+                whole.catch_up();
+                &whole.task
+            }
+            (_, Some((tick, task))) if *tick == record.place.tick => task,
+            (Body::Packed(bytes), slot) => {
+                let task = Arc::new(unpack(bytes, [key.id(), &record.context_id]));
+                &slot.insert((record.place.tick, task)).1
+            }
+        };
+        Some(StoredTask { task: task.clone(), version: record.version })
     }
 
     pub(super) fn with_webhooks<T>(
@@ -157,13 +214,10 @@ impl InMemoryStorage {
         visit: impl FnOnce(&mut Box<[Webhook]>) -> T,
     ) -> Result<T, A2AError> {
         let mut shard = self.tasks.of(key);
-        let webhooks = &mut shard
-            .records
-            .get_mut(key)
-            .ok_or_else(|| A2AError::task_not_found(key.id()))?
-            .webhooks;
-        let (old_bytes, result) = (bytes_of(webhooks), visit(webhooks));
-        self.resize(old_bytes, bytes_of(webhooks));
+        let record =
+            shard.records.get_mut(key).ok_or_else(|| A2AError::task_not_found(key.id()))?;
+        let (old_bytes, result) = (record.bytes(), visit(&mut record.webhooks));
+        self.resize(old_bytes, record.bytes());
         Ok(result)
     }
 
