@@ -14,7 +14,7 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::Engine;
-use super::lease::{INTERRUPTED, pauses};
+use super::lease::pauses;
 use crate::Limits;
 use crate::context::Origin;
 use crate::sharded::{KeyMap, SHARDS, Sharded};
@@ -58,6 +58,10 @@ pub(super) struct Claim {
     engine: Arc<Engine>,
     key: StorageKey,
     is_resolved: bool,
+    /// The fencing number under which the store gave the key. Under a later one another may have it.
+    pub(super) fence: Option<u64>,
+    /// Whether the key was taken over from a send whose replica went before it answered.
+    pub(super) was_interrupted: bool,
 }
 
 impl Claim {
@@ -148,12 +152,14 @@ impl Engine {
             };
         let mut pauses = pauses();
         let outcome = loop {
+            claim.fence = Some(coordinator.fence());
             match coordinator.claim_key(&claim.key, request, self.limits.retry_window).await? {
                 KeyClaim::Granted => return Ok(Some(Either::Left(claim))),
                 KeyClaim::Mismatched => return Err(mismatch()),
                 KeyClaim::Pending => tokio::time::sleep(pauses.next().unwrap_or_default()).await,
                 KeyClaim::Interrupted => {
-                    break Err(A2AError::new(ErrorKind::Internal, INTERRUPTED));
+                    claim.was_interrupted = true;
+                    return Ok(Some(Either::Left(claim)));
                 }
                 KeyClaim::Answered(outcome) => break outcome,
             }
@@ -177,7 +183,13 @@ impl Engine {
             Entry::Occupied(first) => first.into_mut(),
             Entry::Vacant(room) => {
                 room.insert(FirstSend { body_hash, progress: Either::Left(Vec::new()) });
-                return Some(Either::Left(Claim { engine: self.clone(), key, is_resolved: false }));
+                return Some(Either::Left(Claim {
+                    engine: self.clone(),
+                    key,
+                    is_resolved: false,
+                    fence: None,
+                    was_interrupted: false,
+                }));
             }
         };
         if first.body_hash != body_hash {

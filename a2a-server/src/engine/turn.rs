@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 
 use super::LiveTask;
 use super::feed::has_ended;
+use super::lease::INTERRUPTED;
 use super::log::Item;
 use super::prepare::invalid_event;
 use super::push::with_webhook;
@@ -70,10 +71,16 @@ pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
         // The caller's task has more to do meanwhile: to answer, or to serve a whole MQTT connection.
         tokio::task::yield_now().await;
     }
+    let was_interrupted = admitted.retry_key.as_ref().is_some_and(|claim| claim.was_interrupted);
     let (stop, stopped) = oneshot::channel();
     let Some((context, author)) = begin(live, admitted, stop).await else {
         return live.writer().await.leave_queue();
     };
+
+    // A later turn answers its key before the executor runs, so only a first one may have run.
+    if was_interrupted && context.task().is_none() {
+        return Box::pin(fail_interrupted(live)).await;
+    }
 
     let events = SessionEventProcessor::new(live.clone(), author);
     let give_an_id = async {
@@ -94,6 +101,14 @@ pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
     writer.leave_queue();
 }
 
+/// Ends a turn as a crash would have, had the task been stored by then.
+async fn fail_interrupted(live: &Arc<LiveTask>) {
+    submit_if_silent(live.clone()).await;
+    let mut writer = live.writer().await;
+    writer.end_turn(Err(anyhow!(Stopped(INTERRUPTED)))).await;
+    writer.leave_queue();
+}
+
 /// Records the caller's message and makes this the running turn, or refuses the caller.
 async fn begin(
     live: &Arc<LiveTask>,
@@ -109,7 +124,14 @@ async fn begin(
         // Boxed, so that a first turn does not carry the room for it.
         Box::pin(find_task(live, &request, arrived)).await
     };
-    let (mut writer, earlier) = match found.await {
+    let claimed_under = retry_key.as_ref().and_then(|claim| claim.fence);
+    let found = found.await.and_then(|(writer, earlier)| {
+        let has_lost_key = claimed_under
+            .zip(writer.state.lease)
+            .is_some_and(|(fence, lease)| fence != lease.fence);
+        if has_lost_key { Err(lost_place()) } else { Ok((writer, earlier)) }
+    });
+    let (mut writer, earlier) = match found {
         Ok(found) => found,
         Err(error) => {
             _ = waiter.reply.send(Err(error));
@@ -130,15 +152,17 @@ async fn begin(
     Some((context, Author::Turn(number)))
 }
 
+fn lost_place() -> A2AError {
+    A2AError::new(ErrorKind::Unavailable, "the message lost its place; send it again")
+}
+
 /// The writer of the task that a message names, and on a later turn the task.
 async fn find_task<'a>(
     live: &'a Arc<LiveTask>,
     request: &TurnRequest,
     arrived: Option<i64>,
 ) -> Result<(Writer<'a>, Option<Arc<Task>>), A2AError> {
-    let lost =
-        || A2AError::new(ErrorKind::Unavailable, "the message lost its place; send it again");
-    let mut writer = live.hold(Some(Errand::Turn), arrived).await?.ok_or_else(lost)?;
+    let mut writer = live.hold(Some(Errand::Turn), arrived).await?.ok_or_else(lost_place)?;
     let earlier = continued(&request.origin, &request.message, writer.load().await?)?;
     if writer.state.is_cancelling {
         return Err(has_ended(

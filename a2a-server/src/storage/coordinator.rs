@@ -101,7 +101,8 @@ pub enum KeyClaim {
     Mismatched,
     /// The first send has not been answered yet.
     Pending,
-    /// The first send's replica went before it answered.
+    /// The first send's replica went before it answered. The key is this replica's to answer now,
+    /// and if it is given back, the next claim finds it interrupted too.
     Interrupted,
     /// The first send has been answered.
     Answered(Outcome),

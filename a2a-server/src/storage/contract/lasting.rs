@@ -105,6 +105,9 @@ pub(super) async fn everything_outlasts_a_restart(open: &impl AsyncFn(&str) -> A
         matches!(claim(store, "answered", "a").await, KeyClaim::Answered(Ok(it)) if it == answered)
     );
     assert!(matches!(claim(store, "unanswered", "a").await, KeyClaim::Interrupted));
+    assert!(matches!(claim(store, "unanswered", "a").await, KeyClaim::Pending));
+    coordinator(store).free_key(&key("unanswered"));
+    assert!(matches!(claim(store, "unanswered", "a").await, KeyClaim::Interrupted));
 
     let mut late = Commit::new(running.key.clone(), running.context.clone());
     (late.events, late.version, late.lease) = (vec![chunk("late")], 2, running.lease);

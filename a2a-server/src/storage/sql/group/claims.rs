@@ -1,4 +1,6 @@
 //! Claiming, freeing and answering retry keys.
+//!
+//! An empty outcome marks a key whose first send was interrupted, and which is still to be answered.
 
 use std::collections::HashSet;
 use std::time::Duration;
@@ -48,6 +50,8 @@ pub(super) async fn write(
     for key in freed.iter().filter(|key| !granted.contains(*key)) {
         let sql = "DELETE FROM a2a_retry_keys WHERE retry_key = $1 AND holder IN ($2, $3) AND outcome IS NULL";
         link.run(sql, &cells![key, fence, replica.abandoned()]).await?;
+        let sql = "UPDATE a2a_retry_keys SET holder = 0 WHERE retry_key = $1 AND holder = $2 AND outcome = ''";
+        link.run(sql, &cells![key, fence]).await?;
     }
     let answers = commits.iter().filter_map(|rows| Some((rows.answer.as_ref()?, &rows.task)));
     let rows: Vec<_> =
@@ -60,22 +64,27 @@ pub(super) async fn write(
     for Asked { question: claim, answer, .. } in claims {
         *answer = Some(match granted.remove(&claim.key) {
             true => KeyClaim::Granted,
-            false => first_send(link, claim).await?,
+            false => first_send(link, fence, claim).await?,
         });
     }
     Ok(())
 }
 
 /// How the send that has the key stands.
-async fn first_send(link: &mut Link<'_>, claim: &Claim) -> sqlx::Result<KeyClaim> {
+async fn first_send(link: &mut Link<'_>, fence: u64, claim: &Claim) -> sqlx::Result<KeyClaim> {
     let sql = format!("DELETE FROM a2a_retry_keys WHERE retry_key = $1 AND {IS_EXPIRED}");
     link.run(&sql, &cells![&claim.key]).await?;
-    let sql = "SELECT k.request, k.outcome, r.id FROM a2a_retry_keys k
+    let sql = "SELECT k.request, k.outcome, r.id, k.holder FROM a2a_retry_keys k
                LEFT JOIN a2a_replicas r ON r.id = k.holder WHERE k.retry_key = $1";
     Ok(match link.run(sql, &cells![&claim.key]).await?.first() {
         Some(row) if row.key(0) != claim.request => KeyClaim::Mismatched,
         Some(row) if !row.text(1).is_empty() => KeyClaim::Answered(outcome_from(row.text(1))),
-        Some(row) if row.number(2) == 0 => KeyClaim::Interrupted,
+        Some(row) if row.number(2) == 0 => {
+            let sql = "UPDATE a2a_retry_keys SET holder = $2, outcome = '', since = {now}
+                       WHERE retry_key = $1 AND holder = $3 RETURNING holder";
+            let taken = link.run(sql, &cells![&claim.key, fence, row.number(3)]).await?;
+            if taken.is_empty() { KeyClaim::Pending } else { KeyClaim::Interrupted }
+        }
         _ => KeyClaim::Pending,
     })
 }
