@@ -1,5 +1,6 @@
 //! What the end-to-end tests share: the scripted agent, raw HTTP, and peers that misbehave.
 
+mod balancer;
 mod brokers;
 mod fake;
 mod issuer;
@@ -18,6 +19,7 @@ mod ways;
 use a2akit::prelude::*;
 use a2akit::{EventStream, ServerHandle};
 
+pub use balancer::Balancer;
 pub use brokers::{BrokerKind, TestBroker};
 pub use fake::{FakeAgent, Received, sse};
 pub use issuer::{AUDIENCE, Issuer, IssuerKey, caller_agent};

@@ -1,0 +1,82 @@
+//! One replica's process, which keeps its port and its log through restarts.
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use a2akit_tests::soon;
+use tokio::net::{TcpSocket, TcpStream};
+use tokio::process::{Child, Command};
+use tokio::time::sleep;
+
+use crate::LEASE;
+
+pub struct Replica {
+    store: String,
+    /// A file, since a pipe that nobody reads would block the process.
+    log: PathBuf,
+    process: Option<Child>,
+    /// Bound but not listening, so that no call meant for a dead replica reaches another test.
+    reservation: TcpSocket,
+}
+
+impl Replica {
+    pub fn new(store: String, log: PathBuf) -> Self {
+        let reservation = TcpSocket::new_v4().unwrap();
+        reservation.set_reuseaddr(true).unwrap();
+        reservation.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        Self { store, log, process: None, reservation }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://{}", self.reservation.local_addr().unwrap())
+    }
+
+    /// Waits until it listens. It exits if the database is down, and is then started again.
+    pub async fn start(&mut self) {
+        let address = self.reservation.local_addr().unwrap();
+        self.spawn();
+        soon(async {
+            while TcpStream::connect(address).await.is_err() {
+                sleep(Duration::from_millis(50)).await;
+                if self.has_exited() {
+                    self.spawn();
+                }
+            }
+        })
+        .await;
+    }
+
+    fn spawn(&mut self) {
+        let port = self.reservation.local_addr().unwrap().port().to_string();
+        let log = File::options().create(true).append(true).open(&self.log).unwrap();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_scripted-agent"));
+        command.env_clear().stderr(log).kill_on_drop(true);
+        command.args(["--port", &port, "--store", &self.store]);
+        command.args(["--lease", &format!("{}ms", LEASE.as_millis())]);
+        command.args(["--open-task-list", "--allow-webhook-host", "127.0.0.1"]);
+        self.process = Some(command.spawn().unwrap());
+    }
+
+    fn process(&mut self) -> &mut Child {
+        self.process.as_mut().expect("it has been started")
+    }
+
+    pub async fn signal(&mut self, name: &str) {
+        let script = format!("kill -{name} {}", self.process().id().expect("it is running"));
+        assert!(Command::new("sh").args(["-c", &script]).status().await.unwrap().success());
+    }
+
+    pub async fn exit(&mut self) -> ExitStatus {
+        soon(self.process().wait()).await.unwrap()
+    }
+
+    pub fn has_exited(&mut self) -> bool {
+        self.process().try_wait().unwrap().is_some()
+    }
+
+    pub fn has_panicked(&self) -> bool {
+        std::fs::read_to_string(&self.log).unwrap().contains("panicked")
+    }
+}
