@@ -9,7 +9,7 @@ use super::Asked;
 use crate::storage::KeyClaim;
 use crate::storage::sql::committer::Replica;
 use crate::storage::sql::encoding::{Key, Rows, outcome_from};
-use crate::storage::sql::link::{Column, Link, cells};
+use crate::storage::sql::link::{Column, Link, cells, key_rows};
 
 /// A key lasts while its first send runs, and its time counts from its task's last status.
 pub(in crate::storage::sql) const IS_EXPIRED: &str = "{now} - since > lifetime
@@ -47,12 +47,17 @@ pub(super) async fn write(
         link.run_for(sql, &rows).await?.iter().map(|row| row.key(0)).collect();
 
     // A claim that follows its key's freeing finds it missing below, and is told to ask again.
-    for key in freed.iter().filter(|key| !granted.contains(*key)) {
-        let sql = "DELETE FROM a2a_retry_keys WHERE retry_key = $1 AND holder IN ($2, $3) AND outcome IS NULL";
-        link.run(sql, &cells![key, fence, replica.abandoned()]).await?;
-        let sql = "UPDATE a2a_retry_keys SET holder = 0 WHERE retry_key = $1 AND holder = $2 AND outcome = ''";
-        link.run(sql, &cells![key, fence]).await?;
-    }
+    let mut freed: Vec<&Key> = freed.iter().filter(|key| !granted.contains(*key)).collect();
+    freed.sort_unstable();
+    freed.dedup();
+    // Each send that an outage refuses leaves one, and all must go within a transaction's time.
+    let (rows, abandoned) = (key_rows(freed), replica.abandoned());
+    let is_own = format!("retry_key IN ({{rows}}) AND holder IN ({fence}, {abandoned})");
+    let sql = format!("DELETE FROM a2a_retry_keys WHERE {is_own} AND outcome IS NULL");
+    link.run_for(&sql, &rows).await?;
+    let sql = format!("UPDATE a2a_retry_keys SET holder = 0 WHERE {is_own} AND outcome = ''");
+    link.run_for(&sql, &rows).await?;
+
     let answers = commits.iter().filter_map(|rows| Some((rows.answer.as_ref()?, &rows.task)));
     let rows: Vec<_> =
         answers.map(|((key, outcome), task)| cells![key, &**outcome, task]).collect();
