@@ -29,7 +29,7 @@ use receiver::Receiver;
 use record::Record;
 
 const REPLICAS: usize = 3;
-const LEASE: Duration = Duration::from_secs(1);
+const LEASE: Duration = Duration::from_millis(1500);
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
