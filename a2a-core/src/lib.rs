@@ -18,6 +18,7 @@
 #[macro_use]
 mod lenient;
 
+mod buffer;
 mod card;
 mod error;
 mod free_form;
@@ -42,6 +43,8 @@ pub mod urls;
 pub mod v0_3;
 mod validate;
 
+#[doc(hidden)]
+pub use buffer::append_piece;
 pub use card::*;
 pub use error::{A2AError, ErrorKind};
 pub use model::*;

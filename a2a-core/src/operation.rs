@@ -1,6 +1,7 @@
 //! The eleven operations, listed once. Bindings only frame them.
 
-use serde::{Serialize, Serializer};
+use serde::de::DeserializeSeed;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[cfg(feature = "grpc")]
 use crate::grpc::prelude::*;
@@ -26,15 +27,18 @@ macro_rules! operations {
                 match self { $(Self::$name => stringify!($name),)* }
             }
 
-            /// Reads this operation's parameters from JSON whose depth has been checked.
-            pub fn read_params(self, params: &str) -> Result<Request, A2AError> {
-                let request = match self { $(Self::$name => json::read(params).map(Request::$name),)* };
-                request.map_err(|error| error.into_invalid_param())
-            }
-
             #[cfg(feature = "grpc")]
             pub(crate) fn read_protobuf(self, reader: Reader<'_>) -> Outcome<Request> {
                 match self { $(Self::$name => Protobuf::read(reader).map(Request::$name),)* }
+            }
+        }
+
+        /// Reads this operation's parameters.
+        impl<'de> DeserializeSeed<'de> for Operation {
+            type Value = Request;
+
+            fn deserialize<D: Deserializer<'de>>(self, params: D) -> Result<Request, D::Error> {
+                match self { $(Self::$name => Deserialize::deserialize(params).map(Request::$name),)* }
             }
         }
 
@@ -125,6 +129,11 @@ impl Request {
 }
 
 impl Operation {
+    /// Reads this operation's parameters from JSON whose depth has been checked.
+    pub fn read_params(self, params: &str) -> Result<Request, A2AError> {
+        json::read_with(params, self).map_err(json::ReadError::into_invalid_param)
+    }
+
     /// Whether the answer is a stream of events.
     pub fn is_streaming(self) -> bool {
         matches!(self, Self::SendStreamingMessage | Self::SubscribeToTask)

@@ -123,8 +123,12 @@ impl Measure for Value {
 }
 
 impl Measure for Metadata {
+    #[inline]
     fn size(&self) -> Size {
-        let room = Size::new(0, if self.is_empty() { 0 } else { ITEMS_PER_OBJECT });
+        if self.is_empty() {
+            return Size::default().nested();
+        }
+        let room = Size::new(0, ITEMS_PER_OBJECT);
         room + self.iter().map(|(key, value)| key.size() + value.size()).sum::<Size>().nested()
     }
 }

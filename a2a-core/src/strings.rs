@@ -5,10 +5,24 @@ use std::fmt;
 use std::ops::Deref;
 
 use arcstr::ArcStr;
+use serde::de::Visitor;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
-use crate::lenient::Chars;
+/// Copies a string straight from the parser, whether or not it had escapes.
+struct Shared;
+
+impl Visitor<'_> for Shared {
+    type Value = ArcStr;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a string")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<ArcStr, E> {
+        Ok(text.into())
+    }
+}
 
 macro_rules! shared_string {
     ($(#[$doc:meta])* $name:ident) => {
@@ -110,7 +124,7 @@ macro_rules! shared_string {
 
         impl<'de> Deserialize<'de> for $name {
             fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                Chars::deserialize(deserializer).map(|text| Self::from(&*text))
+                deserializer.deserialize_str(Shared).map(Self)
             }
         }
     };

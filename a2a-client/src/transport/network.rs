@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use a2akit_core::protocol::{VERSION_HEADER, Version};
 pub(crate) use a2akit_core::urls::{is_loopback, shown};
-use a2akit_core::{A2AError, CardDocument, ErrorKind};
+use a2akit_core::{A2AError, CardDocument, ErrorKind, append_piece};
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Certificate, Client, Response, StatusCode};
 use url::Url;
@@ -139,13 +139,15 @@ impl Network {
     ) -> Result<Vec<u8>, A2AError> {
         let url = response.url().clone();
         let mut body = Vec::new();
-        let mut expected = response.content_length().unwrap_or(0);
+        let declared = response.content_length().unwrap_or(0);
+        let mut expected = declared;
         while expected <= max_bytes as u64 {
             let chunk = self.within(Some(self.settings.timeout), &url, response.chunk()).await?;
             let Some(chunk) = chunk.map_err(|cause| connection_error(&url, cause))? else {
                 return Ok(body);
             };
-            body.extend_from_slice(&chunk);
+            let to_come = declared.saturating_sub((body.len() + chunk.len()) as u64);
+            append_piece(&mut body, &chunk, to_come);
             expected = body.len() as u64;
         }
         Err(over_limit(&url, max_bytes))

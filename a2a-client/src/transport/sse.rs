@@ -69,7 +69,7 @@ impl<S> Lines<S> {
             let problem = format!("an event is over the limit of {} bytes", self.max_event_bytes);
             return Err(A2AError::new(ErrorKind::LimitExceeded, problem));
         }
-        self.line.reserve(length + 1);
+        self.line.reserve(length + 2);
         self.line.extend_from_slice(&self.chunk[..length]);
         self.after_cr = self.chunk.get(length) == Some(&b'\r');
         self.chunk.advance(end.map_or(length, |end| end + 1));
@@ -87,6 +87,12 @@ impl<S> Lines<S> {
         }
         self.event_bytes = if line.is_empty() { 0 } else { self.event_bytes + line.len() };
         line.push('\n');
+        // The blank line that ends the event goes along, which halves the parser's rounds.
+        if !self.after_cr && self.chunk.starts_with(b"\n") {
+            self.chunk.advance(1);
+            self.event_bytes = 0;
+            line.push('\n');
+        }
         Ok(Some(line))
     }
 }

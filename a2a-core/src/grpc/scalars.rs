@@ -16,7 +16,7 @@ macro_rules! strings {
             }
 
             fn read(reader: Reader<'_>) -> Outcome<Self> {
-                str::from_utf8(reader.bytes).map(Self::from).map_err(|_| Fault::new("is not UTF-8"))
+                simdutf8::basic::from_utf8(reader.bytes).map(Self::from).map_err(|_| Fault::new("is not UTF-8"))
             }
 
             fn is_unset(&self) -> bool {

@@ -138,7 +138,8 @@ pub(crate) struct Writer<'a> {
 impl<'a> Writer<'a> {
     /// Appends a message with gRPC's prefix. Whatever fails does so before anything is appended.
     pub(super) fn frame(output: &'a mut Vec<u8>, write: impl Fn(&mut Self) -> Outcome) -> Outcome {
-        let mut writer = Self { output: None, lengths: Vec::new(), begun: 0, measured: 0 };
+        let mut writer =
+            Self { output: None, lengths: Vec::with_capacity(32), begun: 0, measured: 0 };
         write(&mut writer)?;
         let length = u32::try_from(writer.measured)
             .map_err(|_| Fault::new("is over gRPC's limit of 4 GiB"))?;

@@ -6,7 +6,7 @@ use base64::Engine;
 use base64::engine::{DecodePaddingMode, GeneralPurposeConfig};
 use bytes::Bytes;
 use serde::de::{self, IgnoredAny, MapAccess, Visitor};
-use serde::ser::SerializeMap;
+use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
@@ -34,7 +34,8 @@ const ANY_PADDING: GeneralPurposeConfig =
 
 impl Serialize for Base64<&Bytes> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&base64::display::Base64Display::new(self.0, &base64_engine(false)))
+        // Encoded whole, as only then does the writer know how much room to make.
+        serializer.serialize_str(&base64_engine(false).encode(self.0))
     }
 }
 
@@ -51,23 +52,26 @@ impl<'de> Deserialize<'de> for Base64<Bytes> {
 
 impl Serialize for Part {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut map = serializer.serialize_map(None)?;
+        let extras =
+            [self.filename.is_some(), self.media_type.is_some(), !self.metadata.is_empty()];
+        let count = 1 + extras.into_iter().filter(|is_set| *is_set).count();
+        let mut fields = serializer.serialize_struct("Part", count)?;
         match &self.content {
-            PartContent::Text(text) => map.serialize_entry("text", text)?,
-            PartContent::Raw(bytes) => map.serialize_entry("raw", &Base64(bytes))?,
-            PartContent::Url(url) => map.serialize_entry("url", url)?,
-            PartContent::Data(value) => map.serialize_entry("data", value)?,
+            PartContent::Text(text) => fields.serialize_field("text", text)?,
+            PartContent::Raw(bytes) => fields.serialize_field("raw", &Base64(bytes))?,
+            PartContent::Url(url) => fields.serialize_field("url", url)?,
+            PartContent::Data(value) => fields.serialize_field("data", value)?,
         }
         if let Some(filename) = &self.filename {
-            map.serialize_entry("filename", filename)?;
+            fields.serialize_field("filename", filename)?;
         }
         if let Some(media_type) = &self.media_type {
-            map.serialize_entry("mediaType", media_type)?;
+            fields.serialize_field("mediaType", media_type)?;
         }
         if !self.metadata.is_empty() {
-            map.serialize_entry("metadata", &self.metadata)?;
+            fields.serialize_field("metadata", &self.metadata)?;
         }
-        map.end()
+        fields.end()
     }
 }
 

@@ -1,16 +1,16 @@
 use bytes::Bytes;
-use serde::de::{self, DeserializeOwned};
+use serde::de::{self, DeserializeSeed};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
 use super::{Old, ROLE_WORDS, WRAPPED_DATA};
 use crate::free_form::FreeForm;
 use crate::jsonrpc::Received;
-use crate::lenient::{EnumIndex, Int, NonEmpty};
+use crate::lenient::{EnumIndex, Int, NonEmpty, ShortList};
 use crate::model::part_json::Base64;
 use crate::model::*;
 use crate::response::Source;
-use crate::{A2AError, Id, Operation, Request, Response, Text, json};
+use crate::{Id, Operation, Request, Response, Text};
 
 impl<T> From<T> for Old<T> {
     fn from(value: T) -> Self {
@@ -74,10 +74,8 @@ where
     Old<T>: Deserialize<'de>,
 {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let mut items: Vec<T> =
-            Vec::<Old<T>>::deserialize(deserializer)?.into_iter().map(|item| item.0).collect();
-        items.shrink_to_fit();
-        Ok(Self(items))
+        let items = ShortList::<Old<T>>::deserialize(deserializer)?.into_field();
+        Ok(Self(items.into_iter().map(|item| item.0).collect()))
     }
 }
 
@@ -208,7 +206,7 @@ impl AnyEvent {
         } else {
             ""
         };
-        Ok(match if kind.is_empty() { implied } else { &kind } {
+        Ok(match if kind.is_empty() { implied } else { kind.as_str() } {
             "task" => Task { id, context_id, status, artifacts, history, metadata }.into(),
             "status-update" => {
                 TaskStatusUpdateEvent { task_id, context_id, status, metadata }.into()
@@ -258,27 +256,27 @@ impl From<WebhookName> for TaskPushNotificationConfigRequest {
     }
 }
 
-pub(crate) fn read_params(operation: Operation, params: &str) -> Result<Request, A2AError> {
-    fn read<T: DeserializeOwned>(params: &str) -> Result<T, A2AError> {
-        json::read(params).map_err(json::ReadError::into_invalid_param)
-    }
+pub(crate) fn read_params<'de, D: Deserializer<'de>>(
+    operation: Operation,
+    params: D,
+) -> Result<Request, D::Error> {
     use Request::*;
     match operation {
-        Operation::SendMessage => read(params).map(|Old(send)| SendMessage(send)),
-        Operation::SendStreamingMessage => read(params).map(|Old(send)| SendStreamingMessage(send)),
+        Operation::SendMessage => Old::deserialize(params).map(|Old(send)| SendMessage(send)),
+        Operation::SendStreamingMessage => {
+            Old::deserialize(params).map(|Old(send)| SendStreamingMessage(send))
+        }
         Operation::CreateTaskPushNotificationConfig => {
-            read(params).map(|Old(it)| CreateTaskPushNotificationConfig(it))
+            Old::deserialize(params).map(|Old(it)| CreateTaskPushNotificationConfig(it))
         }
         Operation::GetTaskPushNotificationConfig => {
-            read(params).map(|name: WebhookName| GetTaskPushNotificationConfig(name.into()))
+            WebhookName::deserialize(params).map(|name| GetTaskPushNotificationConfig(name.into()))
         }
-        Operation::DeleteTaskPushNotificationConfig => {
-            read(params).map(|name: WebhookName| DeleteTaskPushNotificationConfig(name.into()))
-        }
-        Operation::ListTaskPushNotificationConfigs => {
-            read(params).map(|name: WebhookName| ListTaskPushNotificationConfigs(name.id.into()))
-        }
-        unchanged => unchanged.read_params(params),
+        Operation::DeleteTaskPushNotificationConfig => WebhookName::deserialize(params)
+            .map(|name| DeleteTaskPushNotificationConfig(name.into())),
+        Operation::ListTaskPushNotificationConfigs => WebhookName::deserialize(params)
+            .map(|name| ListTaskPushNotificationConfigs(name.id.into())),
+        unchanged => unchanged.deserialize(params),
     }
 }
 

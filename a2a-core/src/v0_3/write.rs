@@ -1,4 +1,4 @@
-use serde::ser::SerializeMap;
+use serde::ser::{SerializeMap, SerializeStruct};
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
@@ -11,11 +11,13 @@ use crate::{Request, Response};
 /// Writes an object. A field with `if value` after it is left out where that value is the default.
 macro_rules! object {
     ($serializer:ident { $($key:literal: $value:expr $(; if $set:expr)?),* $(,)? }) => {{
-        let mut map = $serializer.serialize_map(None)?;
-        $(if true $(&& !is_default(&$set))? {
-            map.serialize_entry($key, &$value)?;
+        let is_set = [$(true $(&& !is_default(&$set))?),*];
+        let mut fields = $serializer.serialize_struct("", is_set.iter().filter(|it| **it).count())?;
+        let mut is_set = is_set.into_iter();
+        $(if is_set.next() == Some(true) {
+            fields.serialize_field($key, &$value)?;
         })*
-        map.end()
+        fields.end()
     }};
 }
 

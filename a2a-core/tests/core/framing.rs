@@ -98,3 +98,30 @@ fn versions_compare_by_major_and_minor() {
     let (new, old) = (Some(Version::V1_0), Some(Version::V0_3));
     assert_eq!(versions, [new, new, new, old, None, None, None]);
 }
+
+#[test]
+fn the_order_of_an_envelopes_keys_changes_nothing() {
+    let read = |fields: &[&str]| {
+        let text = format!("{{{}}}", fields.join(","));
+        let call = Call::read(&text).unwrap();
+        assert_eq!(call.id(), "7");
+        call.request(Version::V1_0).map_err(|error| error.to_string())
+    };
+    let (jsonrpc, id, method) = (r#""jsonrpc":"2.0""#, r#""id":7"#, r#""method":"GetTask""#);
+    for (params, is_valid) in [
+        (r#""params":{"id":"t"}"#, true),
+        (r#""params":null"#, true),
+        (r#""params":{"id":[]}"#, false),
+    ] {
+        let usual = read(&[jsonrpc, id, method, params]);
+        assert_eq!(usual.is_ok(), is_valid);
+        assert_eq!(read(&[method, params, id, jsonrpc]), usual);
+        assert_eq!(read(&[params, id, jsonrpc, method]), usual);
+    }
+}
+
+#[test]
+fn a_key_that_is_given_twice_is_refused() {
+    let body = br#"{"jsonrpc":"2.0","method":"GetTask","params":{},"method":"CancelTask"}"#;
+    assert_eq!(operation(body).unwrap_err().code(), -32600);
+}

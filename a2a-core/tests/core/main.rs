@@ -10,6 +10,7 @@ mod samples;
 #[cfg(feature = "signing")]
 mod signing;
 mod wire;
+mod writer;
 
 use proptest::test_runner::{Config, RngSeed};
 

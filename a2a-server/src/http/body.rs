@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use a2akit_core::protocol::A2A_JSON;
-use a2akit_core::{A2AError, ErrorKind};
+use a2akit_core::{A2AError, ErrorKind, append_piece};
 use axum::body::{Body, BodyDataStream, HttpBody};
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
 use futures::StreamExt;
+use futures::future::poll_immediate;
 use http::header::{CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
 use http::{Method, StatusCode};
@@ -74,7 +75,7 @@ impl RequestBody {
         if HttpBody::size_hint(&self.0).lower() > limits.request_bytes as u64 {
             return Err(over_limit());
         }
-        let mut whole = BytesMut::new();
+        let mut whole = Vec::new();
         while let Some(chunk) = self.next_chunk(limits.stall_timeout).await? {
             if whole.len() + chunk.len() > limits.request_bytes {
                 return Err(over_limit());
@@ -82,17 +83,22 @@ impl RequestBody {
             if whole.is_empty() && self.0.is_end_stream() {
                 return Ok(chunk);
             }
-            whole.extend_from_slice(&chunk);
+            append_piece(&mut whole, &chunk, HttpBody::size_hint(&self.0).lower());
         }
-        Ok(whole.freeze())
+        Ok(whole.into())
     }
 
     async fn next_chunk(&mut self, patience: Duration) -> Result<Option<Bytes>, A2AError> {
-        let chunk = timeout(patience, self.0.next()).await.map_err(|_| {
+        let stalled = |_| {
             let problem =
                 format!("the request's body made no progress for {patience:?} (stall_timeout)");
             A2AError::new(ErrorKind::Timeout, problem)
-        })?;
+        };
+        // A short body comes with its headers, and needs no timer.
+        let chunk = match poll_immediate(self.0.next()).await {
+            Some(chunk) => chunk,
+            None => timeout(patience, self.0.next()).await.map_err(stalled)?,
+        };
         let broken = |cause| {
             A2AError::new(ErrorKind::InvalidRequest, "the request's body broke off")
                 .with_source(cause)

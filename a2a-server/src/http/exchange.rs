@@ -7,7 +7,7 @@ use axum::extract::OriginalUri;
 use axum::response::Response;
 use http::header::{CONTENT_TYPE, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::Routes;
 use crate::card::Place;
@@ -15,6 +15,8 @@ use crate::context::Origin;
 use crate::limits::too_large;
 use crate::service::{Reply, Service, needs_version};
 use crate::{Caller, Limits};
+
+static VERSION: HeaderName = HeaderName::from_static(VERSION_HEADER);
 
 /// One request on its way to an agent.
 pub(super) struct Exchange<'a> {
@@ -96,12 +98,12 @@ impl<'a> Exchange<'a> {
         }
         let needs_url = matches!(request, Request::GetExtendedAgentCard(_));
         let site_url = if needs_url { self.routes.site_url(&self.parts)? } else { String::new() };
-        let origin = Origin {
-            caller,
-            headers: std::mem::take(&mut self.parts.headers),
-            version,
-            names_its_tasks: false,
-        };
+        let mut headers = std::mem::take(&mut self.parts.headers);
+        let returns_early = request.as_send().is_some_and(|it| it.configuration.return_immediately);
+        if returns_early || request.operation().is_streaming() {
+            unshare(&mut headers);
+        }
+        let origin = Origin { caller, headers, version, names_its_tasks: false };
         service
             .call(origin, request, Place { site_url: &site_url, name: agent.name.as_ref() })
             .await
@@ -126,12 +128,23 @@ impl Routes {
     }
 }
 
+/// Copies the values out of the buffer that they were read into, which is 8 KiB or more and would
+/// otherwise live as long as the turn.
+fn unshare(headers: &mut HeaderMap) {
+    for value in headers.values_mut() {
+        if let Ok(mut copy) = HeaderValue::from_bytes(value.as_bytes()) {
+            copy.set_sensitive(value.is_sensitive());
+            *value = copy;
+        }
+    }
+}
+
 pub(super) fn named_version(request: &Parts) -> Result<Option<Version>, A2AError> {
     let in_query = || {
         let mut pairs = request.uri.query()?.split('&').filter_map(|pair| pair.split_once('='));
         pairs.find(|(name, _)| name.eq_ignore_ascii_case(VERSION_HEADER)).map(|(_, value)| value)
     };
-    let in_header = request.headers.get(VERSION_HEADER).map(|value| value.to_str().unwrap_or("?"));
+    let in_header = request.headers.get(&VERSION).map(|value| value.to_str().unwrap_or("?"));
     let unknown = |text| needs_version(&format!("this agent does not speak A2A {text:.20}"));
     let named = in_header.or_else(in_query).filter(|text| !text.is_empty());
     named.map(|text| Version::parse(text).ok_or_else(|| unknown(text))).transpose()

@@ -59,12 +59,12 @@ async fn respond(exchange: &mut Exchange<'_>, body: Body) -> Response {
 
 /// The request's id as JSON, and the request.
 fn decode(exchange: &Exchange<'_>, bytes: &[u8]) -> (String, Result<(Request, Version), A2AError>) {
-    let read = |call: &Call<'_>| {
+    let read = |call: Call<'_>| {
         let version = exchange.version()?.unwrap_or(Version::V0_3);
         Ok((call.request(version)?, version))
     };
     match json::checked_text(bytes, exchange.limits().json_bounds()).and_then(Call::read) {
-        Ok(call) => (call.id().to_owned(), read(&call)),
+        Ok(call) => (call.id().to_owned(), read(call)),
         Err(error) => (NO_ID.to_owned(), Err(error)),
     }
 }

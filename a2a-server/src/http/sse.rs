@@ -11,6 +11,7 @@ use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 use futures::Stream;
+use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName, HeaderValue};
 use tokio::time::{Instant, Sleep};
 
 use crate::Limits;
@@ -42,11 +43,12 @@ pub(super) fn response(feed: Feed, framing: impl Framing, limits: &Limits) -> Re
     });
     let events = Events { feed, framing: Some(framing), unsent: Bytes::new(), keep_alive };
     let headers = [
-        ("content-type", "text/event-stream"),
-        ("cache-control", "no-cache, no-transform"),
+        (CONTENT_TYPE, "text/event-stream"),
+        (CACHE_CONTROL, "no-cache, no-transform"),
         // Without this, nginx holds events back to fill its buffer.
-        ("x-accel-buffering", "no"),
+        (HeaderName::from_static("x-accel-buffering"), "no"),
     ];
+    let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
     (headers, Body::from_stream(events)).into_response()
 }
 

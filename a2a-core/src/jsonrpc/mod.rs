@@ -1,89 +1,20 @@
 //! JSON-RPC 2.0 framing, for both ends of a call.
 
+mod call;
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use serde_json::value::RawValue;
 
+pub use self::call::Call;
 use crate::error::ErrorObject;
-use crate::lenient::Chars;
 use crate::protocol::Version;
 use crate::response::Source;
 use crate::v0_3::{self, Old};
 use crate::{A2AError, ErrorKind, Event, Operation, Request, Response, json};
 
-/// Every event of a stream repeats the id, so its length is bounded.
-const MAX_ID_BYTES: usize = 1024;
-
 /// The id of a reply to a request whose own id cannot be read.
 pub const NO_ID: &str = "null";
-
-/// A request whose parameters have not been read yet.
-#[derive(Deserialize)]
-pub struct Call<'a> {
-    #[serde(borrow)]
-    jsonrpc: Option<&'a RawValue>,
-    id: Option<&'a RawValue>,
-    method: Option<&'a RawValue>,
-    params: Option<&'a RawValue>,
-}
-
-fn invalid_request(problem: impl Into<String>) -> A2AError {
-    A2AError::new(ErrorKind::InvalidRequest, problem)
-}
-
-impl<'a> Call<'a> {
-    /// Reads the envelope from text that [`json::checked_text`] has passed.
-    pub fn read(text: &'a str) -> Result<Self, A2AError> {
-        let refusal = |error: json::ReadError| match error.is_syntax() {
-            true => A2AError::new(ErrorKind::Parse, format!("the body is not JSON: {error}")),
-            false => invalid_request(error.to_string()),
-        };
-        if !text.trim_start().starts_with('{') {
-            json::read::<&RawValue>(text).map_err(refusal)?;
-            return Err(invalid_request(
-                "the body must be one JSON-RPC object; batches are not served",
-            ));
-        }
-        let call: Self = json::read(text).map_err(refusal)?;
-        if call.id().starts_with(['{', '[', 't', 'f']) || call.id().len() > MAX_ID_BYTES {
-            return Err(invalid_request(format!(
-                "id must be a number or a string, within the limit of {MAX_ID_BYTES} bytes"
-            )));
-        }
-        Ok(call)
-    }
-
-    /// The id as the caller wrote it, so that the reply keeps its value and type.
-    pub fn id(&self) -> &'a str {
-        self.id.map_or(NO_ID, RawValue::get)
-    }
-
-    /// Reads the method and its parameters, as this version names and shapes them.
-    pub fn request(&self, version: Version) -> Result<Request, A2AError> {
-        if self.jsonrpc.is_none_or(|version| version.get() != "\"2.0\"") {
-            return Err(invalid_request("jsonrpc must be \"2.0\""));
-        }
-        let name = self.method.and_then(|method| json::read::<Chars<'_>>(method.get()).ok());
-        let name = &*name.ok_or_else(|| invalid_request("method must be a string"))?;
-        let params = self.params.map_or("{}", RawValue::get);
-        let named_in = |version| {
-            Operation::ALL.iter().copied().find(|it| method_name(*it, version) == Some(name))
-        };
-        match (named_in(version), version) {
-            (Some(operation), Version::V1_0) => operation.read_params(params),
-            (Some(operation), Version::V0_3) => v0_3::read_params(operation, params),
-            (None, Version::V0_3) if named_in(Version::V1_0).is_some() => Err(A2AError::new(
-                ErrorKind::VersionNotSupported,
-                format!("{name} is a method of A2A 1.0; send the header A2A-Version: 1.0"),
-            )),
-            (None, _) => Err(A2AError::new(
-                ErrorKind::MethodNotFound,
-                format!("A2A {} has no method \"{name:.100}\"", version.as_str()),
-            )),
-        }
-    }
-}
 
 fn method_name(operation: Operation, version: Version) -> Option<&'static str> {
     match version {

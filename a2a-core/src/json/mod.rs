@@ -1,9 +1,16 @@
-//! Reading JSON from a peer: bounds on its cost, and errors that name the field.
+//! JSON to and from a peer: bounds on the cost of reading it, and errors that name the field.
+
+mod escape;
+mod writer;
 
 use std::fmt;
+use std::marker::PhantomData;
 
+use serde::de::DeserializeSeed;
 use serde::{Deserialize, Serialize};
+use serde_json::de::StrRead;
 
+use self::writer::Writer;
 use crate::size::{BYTES_PER_ITEM, ITEMS_PER_OBJECT};
 use crate::{A2AError, ErrorKind};
 
@@ -38,7 +45,7 @@ impl Bounds {
 
 /// The bytes as text, without a byte order mark, if they are UTF-8 and within the bounds.
 pub fn checked_text(bytes: &[u8], bounds: Bounds) -> Result<&str, A2AError> {
-    let text = std::str::from_utf8(bytes).map_err(|cause| {
+    let text = simdutf8::compat::from_utf8(bytes).map_err(|cause| {
         A2AError::new(ErrorKind::Parse, format!("the JSON is not UTF-8: {cause}"))
     })?;
     check_bounds(text, bounds)?;
@@ -48,7 +55,7 @@ pub fn checked_text(bytes: &[u8], bounds: Bounds) -> Result<&str, A2AError> {
 /// Refuses JSON that is out of bounds, before a parser spends anything on it.
 pub fn check_bounds(text: &str, bounds: Bounds) -> Result<(), A2AError> {
     let bytes = text.as_bytes();
-    if memchr::memchr3_iter(b'{', b'[', b',', bytes).nth(bounds.depth).is_none() {
+    if !has_more_marks(bytes, bounds.depth) {
         return Ok(());
     }
     let (mut depth, mut items, mut rest) = (0_usize, 0_usize, bytes);
@@ -72,6 +79,17 @@ pub fn check_bounds(text: &str, bounds: Bounds) -> Result<(), A2AError> {
     Ok(())
 }
 
+/// Whether there are more than `limit` of the bytes that can begin a level or a value.
+fn has_more_marks(bytes: &[u8], limit: usize) -> bool {
+    let is_mark = |byte: u8| u8::from((byte == b'{') | (byte == b'[') | (byte == b','));
+    let mut marks = 0;
+    // A count of so few bytes fits a byte, which lets the compiler vectorise it.
+    bytes.chunks(192).any(|chunk| {
+        marks += usize::from(chunk.iter().copied().map(is_mark).fold(0, u8::wrapping_add));
+        marks > limit
+    })
+}
+
 /// What follows the string that begins just before `rest`.
 fn after_string(mut rest: &[u8]) -> &[u8] {
     while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
@@ -85,24 +103,44 @@ fn after_string(mut rest: &[u8]) -> &[u8] {
 
 /// Reads a value from text that [`check_bounds`] has passed.
 pub fn read<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, ReadError> {
-    let parser = || {
-        let mut parser = serde_json::Deserializer::from_str(text);
-        parser.disable_recursion_limit();
-        parser
-    };
-    let mut first = parser();
-    let read = T::deserialize(&mut first).and_then(|value| first.end().map(|()| value));
-    read.map_err(|cause| {
+    read_with(text, PhantomData)
+}
+
+/// [`read`], for a value whose shape is known only at run time.
+pub(crate) fn read_with<'a, S: DeserializeSeed<'a> + Copy>(
+    text: &'a str,
+    shape: S,
+) -> Result<S::Value, ReadError> {
+    read_once(text, shape).map_err(|cause| {
         // Tracking the path is slow, so only a failure pays for it.
-        let tracked = serde_path_to_error::deserialize::<_, T>(&mut parser());
-        let path = tracked.err().map(|error| error.path().to_string()).filter(|path| path != ".");
-        ReadError { path, cause }
+        let (mut parser, mut track) = (parser(text), serde_path_to_error::Track::new());
+        _ = shape.deserialize(serde_path_to_error::Deserializer::new(&mut parser, &mut track));
+        ReadError { path: Some(track.path().to_string()).filter(|path| path != "."), cause }
     })
+}
+
+/// [`read_with`], with no search for the place of an error.
+pub(crate) fn read_once<'a, S: DeserializeSeed<'a>>(
+    text: &'a str,
+    shape: S,
+) -> serde_json::Result<S::Value> {
+    let mut parser = parser(text);
+    let read = shape.deserialize(&mut parser);
+    if read.is_ok() {
+        parser.end()?;
+    }
+    read
+}
+
+fn parser(text: &str) -> serde_json::Deserializer<StrRead<'_>> {
+    let mut parser = serde_json::Deserializer::from_str(text);
+    parser.disable_recursion_limit();
+    parser
 }
 
 /// Appends a value of the model as JSON.
 pub fn write(buffer: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
-    serde_json::to_writer(buffer, value).expect("the model's maps have string keys");
+    value.serialize(Writer(buffer)).expect("the model's maps have string keys");
 }
 
 /// JSON that is broken, or has the wrong shape at some path.
