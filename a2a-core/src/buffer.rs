@@ -1,5 +1,7 @@
 //! Gathering a body that arrives in pieces.
 
+use bytes::BytesMut;
+
 /// How much room a body may get for each byte that has arrived.
 const TRUST: usize = 32;
 
@@ -7,7 +9,7 @@ const TRUST: usize = 32;
 ///
 /// Doubling would copy a large body again and again. Taking the peer's word at once would let it
 /// claim memory with bytes that it never sends.
-pub fn append_piece(body: &mut Vec<u8>, piece: &[u8], to_come: u64) {
+pub fn append_piece(body: &mut BytesMut, piece: &[u8], to_come: u64) {
     if body.capacity() - body.len() < piece.len() {
         let trusted = (body.len() + piece.len()).saturating_mul(TRUST);
         body.reserve(piece.len() + to_come.min(trusted as u64) as usize);

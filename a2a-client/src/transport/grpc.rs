@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use a2akit_core::grpc::{self, MEDIA_TYPE, PREFIX_BYTES, SERVICE_PATH};
-use a2akit_core::{A2AError, AgentCard, ErrorKind, Response};
+use a2akit_core::{A2AError, AgentCard, ErrorKind, Response, append_piece};
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use http_body_util::BodyExt;
@@ -135,7 +135,11 @@ impl Reply {
             return Err(A2AError::new(ErrorKind::ConnectionLost, problem));
         };
         let frame = frame.map_err(|cause| connection_error(url, cause))?;
-        self.unread.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+        let piece = frame.data_ref().map_or(&[][..], |data| data);
+        let length = grpc::message_length(&self.unread).ok().flatten().unwrap_or(0);
+        let arrived = self.unread.len() + piece.len();
+        let to_come = length.saturating_add(PREFIX_BYTES).saturating_sub(arrived);
+        append_piece(&mut self.unread, piece, to_come as u64);
         self.outcome = frame.trailers_ref().and_then(grpc::read_status);
         Ok(())
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use a2akit_core::protocol::{VERSION_HEADER, Version};
 pub(crate) use a2akit_core::urls::{is_loopback, shown};
 use a2akit_core::{A2AError, CardDocument, ErrorKind, append_piece};
+use bytes::BytesMut;
 use reqwest::header::{HeaderMap, HeaderValue};
 use reqwest::{Certificate, Client, Response, StatusCode};
 use url::Url;
@@ -29,8 +30,29 @@ pub struct Network {
     http2_clients: Clients,
 }
 
-/// One for what no proxy can reach, such as this machine, and one for everywhere else.
-type Clients = [OnceLock<Result<Client, A2AError>>; 2];
+/// One for each [`Way`].
+type Clients = [OnceLock<Result<Client, A2AError>>; 3];
+
+/// How a connection gets to its host.
+#[derive(Clone, Copy)]
+enum Way {
+    /// With no proxy and no TLS, and so without the milliseconds that loading the system's roots takes.
+    Plain,
+    /// With TLS, to what no proxy can reach, such as this machine.
+    Direct,
+    /// Through the system's proxy, if it has one.
+    Proxied,
+}
+
+impl Way {
+    fn to(url: &Url, is_direct: bool) -> Self {
+        match (is_direct, url.scheme()) {
+            (true, "http") => Self::Plain,
+            (true, _) => Self::Direct,
+            (false, _) => Self::Proxied,
+        }
+    }
+}
 
 impl Network {
     /// The connections that a client with these settings would have.
@@ -74,7 +96,7 @@ impl Network {
 
     pub(crate) fn http(&self, url: &Url) -> Result<&Client, A2AError> {
         // Turning gRPC on must not move the other bindings onto one shared connection.
-        self.client(&self.clients, is_loopback(url), |builder| builder.http1_only())
+        self.client(&self.clients, Way::to(url, is_loopback(url)), |builder| builder.http1_only())
     }
 
     #[cfg(feature = "grpc")]
@@ -82,7 +104,7 @@ impl Network {
         // A proxy passes HTTP/2 on only inside TLS.
         let is_direct = is_loopback(url) || url.scheme() == "http";
         // Streams that nobody reads would use up a smaller window, and stop all the others.
-        self.client(&self.http2_clients, is_direct, |builder| {
+        self.client(&self.http2_clients, Way::to(url, is_direct), |builder| {
             builder.http2_prior_knowledge().http2_initial_connection_window_size(i32::MAX as u32)
         })
     }
@@ -90,29 +112,32 @@ impl Network {
     fn client<'a>(
         &self,
         clients: &'a Clients,
-        is_direct: bool,
+        way: Way,
         choose_version: fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
     ) -> Result<&'a Client, A2AError> {
-        let client = clients[usize::from(is_direct)].get_or_init(|| {
+        let client = clients[way as usize].get_or_init(|| {
             let wrong = |cause| {
                 A2AError::new(ErrorKind::InvalidConfig, "HTTP cannot be set up").with_source(cause)
             };
-            self.builder(is_direct).and_then(|it| choose_version(it).build()).map_err(wrong)
+            self.builder(way).and_then(|it| choose_version(it).build()).map_err(wrong)
         });
         client.as_ref().map_err(A2AError::clone)
     }
 
-    fn builder(&self, is_direct: bool) -> reqwest::Result<reqwest::ClientBuilder> {
+    fn builder(&self, way: Way) -> reqwest::Result<reqwest::ClientBuilder> {
         let authorities = Certificate::from_pem_bundle(
             self.authorities.as_deref().unwrap_or_default().as_bytes(),
         )?;
         let builder = Client::builder()
             .user_agent(concat!("a2akit/", env!("CARGO_PKG_VERSION")))
-            .tls_certs_merge(authorities)
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT);
-        Ok(if is_direct { builder.no_proxy() } else { builder })
+        Ok(match way {
+            Way::Plain => builder.no_proxy().tls_certs_only([]),
+            Way::Direct => builder.no_proxy().tls_certs_merge(authorities),
+            Way::Proxied => builder.tls_certs_merge(authorities),
+        })
     }
 
     /// Waits for something from `url`, for no longer than `patience` if there is one.
@@ -136,9 +161,9 @@ impl Network {
         &self,
         mut response: Response,
         max_bytes: usize,
-    ) -> Result<Vec<u8>, A2AError> {
+    ) -> Result<BytesMut, A2AError> {
         let url = response.url().clone();
-        let mut body = Vec::new();
+        let mut body = BytesMut::new();
         let declared = response.content_length().unwrap_or(0);
         let mut expected = declared;
         while expected <= max_bytes as u64 {

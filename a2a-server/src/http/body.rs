@@ -5,7 +5,7 @@ use std::time::Duration;
 use a2akit_core::protocol::A2A_JSON;
 use a2akit_core::{A2AError, ErrorKind, append_piece};
 use axum::body::{Body, BodyDataStream, HttpBody};
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use futures::future::poll_immediate;
 use http::header::{CONTENT_TYPE, ORIGIN};
@@ -75,7 +75,7 @@ impl RequestBody {
         if HttpBody::size_hint(&self.0).lower() > limits.request_bytes as u64 {
             return Err(over_limit());
         }
-        let mut whole = Vec::new();
+        let mut whole = BytesMut::new();
         while let Some(chunk) = self.next_chunk(limits.stall_timeout).await? {
             if whole.len() + chunk.len() > limits.request_bytes {
                 return Err(over_limit());
@@ -85,7 +85,7 @@ impl RequestBody {
             }
             append_piece(&mut whole, &chunk, HttpBody::size_hint(&self.0).lower());
         }
-        Ok(whole.into())
+        Ok(whole.freeze())
     }
 
     async fn next_chunk(&mut self, patience: Duration) -> Result<Option<Bytes>, A2AError> {
