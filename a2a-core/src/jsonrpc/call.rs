@@ -23,7 +23,6 @@ pub struct Call<'a> {
     params: Option<Params<'a>>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 enum Params<'a> {
     Read(Request),
     /// They came before the method, or do not fit it.
