@@ -4,6 +4,7 @@ mod agent;
 mod card;
 mod chat;
 mod files;
+mod new;
 mod options;
 mod output;
 mod registry;
@@ -30,6 +31,7 @@ use self::output::{note, print};
     version,
     after_help = "\
 Examples:
+  a2actl new my-agent
   a2actl broker
   a2actl registry list --status online
   a2actl send --skill weather-search \"Weather in Tokyo?\"
@@ -44,6 +46,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    New(new::NewCommand),
     Broker(serve::BrokerCommand),
     Dashboard(serve::DashboardCommand),
     #[command(subcommand)]
@@ -100,6 +103,7 @@ impl Command {
 
     async fn run(self, options: &Options) -> Result<()> {
         match self {
+            Self::New(command) => command.run(options),
             Self::Broker(command) => command.run(options).await,
             Self::Dashboard(command) => command.run(options).await,
             Self::Registry(command) => command.run(options).await,

@@ -65,7 +65,7 @@ async fn every_verb_has_an_example_and_a_completion() {
     let registry =
         ["list", "get", "register", "delete", "stats", "watch"].map(|it| ("registry ", it));
     let task = ["get", "cancel", "subscribe", "list"].map(|it| ("task ", it));
-    let others = ["broker", "dashboard", "send", "chat", "hash-password"].map(|it| ("", it));
+    let others = ["new", "broker", "dashboard", "send", "chat", "hash-password"].map(|it| ("", it));
     for (group, verb) in
         [&registry[..], &task, &others, &[("card ", "get"), ("card ", "validate")]].concat()
     {

@@ -4,6 +4,7 @@ mod admin_api;
 mod broker;
 mod calls;
 mod cards;
+mod new;
 mod registry;
 #[path = "../support/mod.rs"]
 mod support;
