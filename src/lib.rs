@@ -40,11 +40,26 @@ pub mod prelude {
     pub use futures::{StreamExt as _, TryStreamExt as _};
 }
 
-/// Compiles and runs the code in the manual.
+/// Compiles and runs the code in the manual. A page has its own module, so that a failure names it.
 #[cfg(doctest)]
-#[doc = include_str!("../docs/server.md")]
-#[doc = include_str!("../docs/client.md")]
-#[doc = include_str!("../docs/authentication.md")]
-#[cfg_attr(feature = "sqlite", doc = include_str!("../docs/deployment.md"))]
-#[cfg_attr(feature = "mcp", doc = include_str!("../docs/llm-agents.md"))]
-mod manual {}
+mod manual {
+    #[doc = include_str!("../docs/authentication.md")]
+    mod authentication {}
+    #[cfg(feature = "broker")]
+    #[doc = include_str!("../docs/broker.md")]
+    mod broker {}
+    #[doc = include_str!("../docs/client.md")]
+    mod client {}
+    #[cfg(feature = "sqlite")]
+    #[doc = include_str!("../docs/deployment.md")]
+    mod deployment {}
+    #[cfg(feature = "mcp")]
+    #[doc = include_str!("../docs/llm-agents.md")]
+    mod llm_agents {}
+    #[doc = include_str!("../docs/registry.md")]
+    mod registry {}
+    #[doc = include_str!("../docs/server.md")]
+    mod server {}
+    #[doc = include_str!("../docs/tutorial.md")]
+    mod tutorial {}
+}

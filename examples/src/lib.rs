@@ -6,3 +6,8 @@ pub mod greeting;
 pub mod iot_ops;
 pub mod transcript;
 pub mod weather;
+
+/// Runs the code on the one page of the manual that needs a2actl as a library.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/dashboard.md")]
+mod dashboard {}
