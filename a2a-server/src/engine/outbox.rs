@@ -15,8 +15,9 @@ use super::writer::Writer;
 use super::{Engine, LiveTask, detached};
 use crate::storage::{Commit, Lease, Outcome, Release, StorageKey};
 
-/// An executor that gets this far ahead of the store waits for it.
-const OUTBOX_BYTES: usize = 512 << 10;
+/// An executor that gets this far ahead of the store waits for it. More would make the transactions
+/// that other tasks share with a burst longer.
+const OUTBOX_BYTES: usize = 64 << 10;
 
 /// What has been accepted and not yet handed to the store.
 #[derive(Default)]

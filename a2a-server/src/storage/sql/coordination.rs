@@ -15,7 +15,7 @@ use super::group::{Claim, Write};
 use super::link::{Column, cells};
 use crate::storage::{Acquired, Changes, Coordinator, KeyClaim, StorageKey, Ticket};
 
-/// How many rows of events are read at once for a follower. Most are small, and few pass 1 MiB.
+/// How many rows of events are read at once for a follower. Only a large event makes one long.
 const RUNS_AT_ONCE: usize = 16;
 const ORPHANS_AT_ONCE: usize = 1000;
 /// How long shutdown waits for each step on a store that is in trouble.
