@@ -10,7 +10,6 @@ mod samples;
 #[cfg(feature = "signing")]
 mod signing;
 mod wire;
-mod writer;
 
 use proptest::test_runner::{Config, RngSeed};
 

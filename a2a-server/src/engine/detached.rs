@@ -1,5 +1,6 @@
 //! Work that must run to its end even if whoever began it goes away.
 
+use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
 use a2akit_core::{A2AError, ErrorKind};
@@ -9,11 +10,10 @@ use tokio::task::JoinHandle;
 /// Runs the work here for as long as it does not wait, and in a task of its own after that.
 ///
 /// Most work never waits, and so costs no task. Work that queues for a lock has its place in the
-/// queue by the time this returns.
+/// queue by the time this returns. It comes boxed, so that a large future is not copied on its way.
 pub(super) fn begin<T: Send + 'static>(
-    work: impl Future<Output = T> + Send + 'static,
+    mut work: Pin<Box<impl Future<Output = T> + Send + 'static>>,
 ) -> Either<T, JoinHandle<T>> {
-    let mut work = Box::pin(work);
     match work.as_mut().poll(&mut Context::from_waker(Waker::noop())) {
         Poll::Ready(output) => Either::Left(output),
         Poll::Pending => Either::Right(tokio::spawn(work)),
@@ -21,10 +21,11 @@ pub(super) fn begin<T: Send + 'static>(
 }
 
 /// Waits for work that dropping this future does not interrupt.
+#[inline(always)]
 pub(super) fn finish<T: Send + 'static>(
     work: impl Future<Output = Result<T, A2AError>> + Send + 'static,
 ) -> impl Future<Output = Result<T, A2AError>> {
-    let begun = begin(tokio::task::coop::unconstrained(work));
+    let begun = begin(Box::pin(tokio::task::coop::unconstrained(work)));
     async {
         match begun {
             Either::Left(output) => output,

@@ -121,10 +121,10 @@ impl Engine {
         let (reply, answer) = oneshot::channel();
         let admitted =
             Box::new(Admitted { request, waiter: Waiter { wait, reply }, retry_key, arrived });
-        detached::begin(async move {
+        detached::begin(Box::pin(async move {
             turn::run(&live, admitted).await;
             drop(running);
-        });
+        }));
         let dropped =
             |_| Err(A2AError::new(ErrorKind::Unavailable, "the server stopped before it answered"));
         Ok(answer.map(move |answer| answer.unwrap_or_else(dropped)))

@@ -1,8 +1,5 @@
 //! JSON to and from a peer: bounds on the cost of reading it, and errors that name the field.
 
-mod escape;
-mod writer;
-
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -10,7 +7,6 @@ use serde::de::DeserializeSeed;
 use serde::{Deserialize, Serialize};
 use serde_json::de::StrRead;
 
-use self::writer::Writer;
 use crate::size::{BYTES_PER_ITEM, ITEMS_PER_OBJECT};
 use crate::{A2AError, ErrorKind};
 
@@ -140,7 +136,29 @@ fn parser(text: &str) -> serde_json::Deserializer<StrRead<'_>> {
 
 /// Appends a value of the model as JSON.
 pub fn write(buffer: &mut Vec<u8>, value: &(impl Serialize + ?Sized)) {
-    value.serialize(Writer(buffer)).expect("the model's maps have string keys");
+    serde_json::to_writer(Roomy(buffer), value).expect("the model's maps have string keys");
+}
+
+/// Leaves room after a long string, or its closing quote would have the buffer copied to twice its size.
+struct Roomy<'a>(&'a mut Vec<u8>);
+
+impl std::io::Write for Roomy<'_> {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        self.write_all(bytes).map(|()| bytes.len())
+    }
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> std::io::Result<()> {
+        if bytes.len() > self.0.capacity() - self.0.len() {
+            self.0.reserve(bytes.len() + bytes.len() / 8);
+        }
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 /// JSON that is broken, or has the wrong shape at some path.
