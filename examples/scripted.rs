@@ -41,7 +41,8 @@ pub fn server() -> A2AServer {
     A2AServer::new(executor_fn(execute), card)
 }
 
-async fn execute(context: RequestContext, events: SessionEventProcessor) -> Result<()> {
+/// Runs the script that the message names.
+pub async fn execute(context: RequestContext, events: SessionEventProcessor) -> Result<()> {
     if context.task().is_some() {
         events.artifact("answer", context.text()).await?;
         return events.complete().await;

@@ -14,6 +14,7 @@ pub use a2akit_server::*;
 pub use anyhow::{Error, Result, anyhow, bail};
 pub use async_trait::async_trait;
 pub use serde_json::{self, json};
+pub use tracing;
 
 /// What most programs need: `use a2akit::prelude::*`.
 pub mod prelude {

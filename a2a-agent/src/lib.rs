@@ -26,7 +26,7 @@ mod typed;
 pub use agent::AIAgent;
 pub use model::{
     ChatMessage, FinishReason, Model, ModelEvent, ModelRequest, ModelStream, OpenAI, ScriptedModel,
-    ScriptedReply, ToolCall,
+    ScriptedReply, TokenUsage, ToolCall,
 };
 pub use run::AgentEvent;
 pub use schemars::{self, JsonSchema};

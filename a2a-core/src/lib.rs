@@ -37,6 +37,7 @@ pub mod rest;
 mod signing;
 mod size;
 mod strings;
+pub mod telemetry;
 mod terminal;
 mod timestamp;
 pub mod urls;

@@ -83,6 +83,15 @@ pub struct ServerArgs {
     /// The certificate's private key, in PEM
     #[arg(long, env = "A2A_TLS_KEY", value_name = "FILE", requires = "tls_cert")]
     pub tls_key: Option<PathBuf>,
+    /// Serve Prometheus metrics at /metrics to whoever has this bearer token
+    #[arg(long, env = "A2A_METRICS_TOKEN", value_name = "SECRET", hide_env_values = true)]
+    pub metrics_token: Option<Secret>,
+    /// Serve them to anyone who can reach the port, unless a token is given
+    #[arg(long, env = "A2A_OPEN_METRICS", value_parser = clap::builder::BoolishValueParser::new())]
+    pub open_metrics: bool,
+    /// At shutdown, go on serving for this long while /readyz answers 503, as 5s
+    #[arg(long, env = "A2A_SHUTDOWN_NOTICE", value_name = "TIME", value_parser = crate::store_args::duration)]
+    pub shutdown_notice: Option<std::time::Duration>,
 }
 
 impl ServerArgs {
@@ -142,6 +151,10 @@ impl ServerArgs {
         if let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) {
             server = server.tls(chain, key);
         }
+        server = self.shutdown_notice.into_iter().fold(server, A2AServer::shutdown_notice);
+        if self.metrics_token.is_some() || self.open_metrics {
+            server = self.with_metrics(server)?;
+        }
         // The members of a pool are one agent to their callers, so they share their tasks.
         let unit = id.rsplit_once('/').map_or(id, |(unit, _)| unit);
         let pool = self.pool.as_ref().map(|pool| format!("{unit}/pool/{pool}"));
@@ -154,6 +167,18 @@ impl ServerArgs {
             server = server.storage(storage);
         }
         Ok(self.allow_webhook_host.iter().fold(server, A2AServer::allow_webhook_host))
+    }
+
+    #[cfg(feature = "prometheus")]
+    fn with_metrics(&self, server: A2AServer) -> anyhow::Result<A2AServer> {
+        let Some(token) = &self.metrics_token else { return Ok(server.serve_open_metrics()) };
+        anyhow::ensure!(!token.is_empty(), "--metrics-token must not be empty");
+        Ok(server.serve_metrics(BearerTokens::new([("metrics", token.expose())])))
+    }
+
+    #[cfg(not(feature = "prometheus"))]
+    fn with_metrics(&self, _server: A2AServer) -> anyhow::Result<A2AServer> {
+        anyhow::bail!("metrics need a2akit's feature \"prometheus\" turned on")
     }
 }
 

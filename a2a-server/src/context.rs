@@ -19,6 +19,7 @@ pub(crate) struct Origin {
     pub(crate) caller: Caller,
     pub(crate) headers: HeaderMap,
     pub(crate) version: Version,
+    pub(crate) binding: crate::telemetry::Binding,
     /// As on MQTT: an unknown task id begins a task, and a message that repeats its ids is a retry.
     pub(crate) names_its_tasks: bool,
 }

@@ -38,6 +38,7 @@ mod site;
 pub mod storage;
 #[cfg(feature = "cli")]
 mod store_args;
+mod telemetry;
 mod webhook;
 
 #[cfg(feature = "cli")]

@@ -13,6 +13,7 @@ use crate::context::{Origin, requested_extensions};
 use crate::engine::{Engine, Feed, SharedEvent, Wait};
 use crate::modes::Modes;
 use crate::storage::{StorageKey, Webhook};
+use crate::telemetry::watch_call;
 use crate::{Authenticator, Caller};
 
 /// One agent, as its bindings call it.
@@ -62,10 +63,23 @@ impl Service {
                 _ => error,
             });
         }
-        refusal.map_or(Ok(Caller::default()), Err)
+        let Some(refusal) = refusal else { return Ok(Caller::default()) };
+        self.engine.meters.as_ref().inspect(|meters| meters.count_refusal());
+        Err(refusal)
     }
 
-    pub(crate) async fn call(
+    pub(crate) fn call(
+        &self,
+        origin: Origin,
+        request: Request,
+        place: Place<'_>,
+    ) -> impl Future<Output = Result<Reply, A2AError>> {
+        watch_call(self, origin, request, move |origin, request| {
+            self.answer(origin, request, place)
+        })
+    }
+
+    async fn answer(
         &self,
         origin: Origin,
         request: Request,

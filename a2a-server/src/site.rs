@@ -31,6 +31,7 @@ pub(crate) struct Site {
     pub(crate) agents: Vec<Arc<Agent>>,
     pub(crate) reach: Reach,
     pub(crate) scheme: &'static str,
+    pub(crate) watching: crate::telemetry::Watching,
 }
 
 impl Site {

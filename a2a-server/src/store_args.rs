@@ -27,7 +27,7 @@ pub struct StoreArgs {
     pub lease: Option<Duration>,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
     let span = text.parse::<jiff::Span>();
     let time = span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
     time.and_then(Duration::try_from).map_err(|_| "give a time such as 90s, 15m, 12h or 30d".into())

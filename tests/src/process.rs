@@ -9,6 +9,7 @@ use crate::soon;
 pub struct AgentProcess {
     child: Child,
     log: Lines<BufReader<ChildStderr>>,
+    read: Vec<String>,
 }
 
 impl AgentProcess {
@@ -26,19 +27,28 @@ impl AgentProcess {
         let mut child =
             spawned.unwrap_or_else(|error| panic!("{:?}: {error}", command.as_std().get_program()));
         let log = BufReader::new(child.stderr.take().unwrap()).lines();
-        Self { child, log }
+        Self { child, log, read: Vec::new() }
     }
 
     /// The next line of the log that holds this text.
     pub async fn logged(&mut self, text: &str) -> String {
-        let mut skipped = Vec::new();
         while let Some(line) = soon(self.log.next_line()).await.unwrap() {
+            self.read.push(line.clone());
             if line.contains(text) {
                 return line;
             }
-            skipped.push(line);
         }
-        panic!("the log ended without {text:?}: {skipped:#?}")
+        panic!("the log ended without {text:?}: {:#?}", self.read)
+    }
+
+    /// Shuts the agent down, and gives its whole log.
+    pub async fn stop(mut self) -> String {
+        self.signal("TERM").await;
+        while let Some(line) = soon(self.log.next_line()).await.unwrap() {
+            self.read.push(line);
+        }
+        assert!(self.exit().await.success(), "{:#?}", self.read);
+        self.read.join("\n")
     }
 
     /// Waits until the agent serves, and gives its URL.

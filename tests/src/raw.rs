@@ -31,6 +31,11 @@ impl Raw {
         self.http.request(method, format!("{}{path}", self.base_url))
     }
 
+    /// The status that a probe of this path gets.
+    pub async fn probe(&self, path: &str) -> u16 {
+        self.request(Method::GET, path).send().await.unwrap().status().as_u16()
+    }
+
     /// A request for the card.
     pub fn card(&self) -> RequestBuilder {
         self.request(Method::GET, "/.well-known/agent-card.json").header("A2A-Version", "1.0")

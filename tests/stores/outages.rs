@@ -54,6 +54,11 @@ async fn a_full_disk_refuses_work_until_there_is_room() {
 }
 
 #[cfg(feature = "postgres-tests")]
+async fn until_readiness_is(status: u16, client: &A2AClient) {
+    eventually(async || (raw(client).probe("/readyz").await == status).then_some(())).await;
+}
+
+#[cfg(feature = "postgres-tests")]
 #[tokio::test(flavor = "multi_thread")]
 async fn a_running_task_rides_out_a_restart_of_the_database() {
     let mut postgres = TestPostgres::start().await;
@@ -67,7 +72,10 @@ async fn a_running_task_rides_out_a_restart_of_the_database() {
     {
         assert_eq!(refusal.kind(), ErrorKind::Unavailable, "{refusal}");
     }
+    until_readiness_is(503, &client).await;
+    assert_eq!(raw(&client).probe("/healthz").await, 200);
     postgres.start_again().await;
+    until_readiness_is(200, &client).await;
     assert_eq!(chunks(&mut stream).await.unwrap(), counted(500));
     assert_eq!(output(&client.get_task(&task_id).await.unwrap()), counted(500));
     assert_eq!(client.list_tasks(ListTasksRequest::default()).await.unwrap().total_size, 1);

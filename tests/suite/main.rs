@@ -13,6 +13,7 @@ mod mqtt_wire;
 mod negotiation;
 mod oauth;
 mod other_agents;
+mod probes;
 mod readme;
 mod resolving;
 mod rest;

@@ -119,6 +119,17 @@ pub enum ModelEvent {
     ToolCall(ToolCall),
     /// The end of the reply.
     Finish(FinishReason),
+    /// What the reply has cost. The last one counts, and it may follow the finish within a second.
+    Usage(TokenUsage),
+}
+
+/// The tokens of one call of a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TokenUsage {
+    /// Those of the request.
+    pub input: u64,
+    /// Those of the reply.
+    pub output: u64,
 }
 
 /// Why a reply ended.

@@ -8,6 +8,7 @@ use a2akit_core::{
 use anyhow::{Context, Result, bail, ensure};
 use futures::TryStreamExt;
 use serde::{Deserialize, Serialize};
+use tracing::Instrument;
 
 use super::Delegation;
 use crate::run::Outcome;
@@ -47,7 +48,7 @@ impl Drop for Unfinished {
         if let (Some(client), Ok(runtime)) =
             (self.client.take(), tokio::runtime::Handle::try_current())
         {
-            runtime.spawn(cancel(client, self.remote.clone()));
+            runtime.spawn(cancel(client, self.remote.clone()).in_current_span());
         }
     }
 }
@@ -86,7 +87,8 @@ pub(super) async fn converse(
         anyhow::Ok((first, events, unfinished))
     };
     // Apart from the run, so that a task whose id comes only after a cancel is still cancelled.
-    let opening = tokio::spawn(tokio::time::timeout(delegation.settings.tool_timeout, open));
+    let open = tokio::time::timeout(delegation.settings.tool_timeout, open);
+    let opening = tokio::spawn(open.in_current_span());
     let (first, mut events, unfinished) = opening.await???;
     if let Event::Message(message) = first {
         return Ok(Outcome::Result(render(&message.parts, "\n")));

@@ -1,6 +1,7 @@
 //! The loop: call the model, run the tools that it asks for, and call it again.
 
 mod events;
+mod meter;
 mod reply;
 mod toolbox;
 

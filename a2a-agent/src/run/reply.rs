@@ -1,10 +1,11 @@
 //! One call of the model. Only a reply that the model itself has ended counts.
 
-use std::time::Duration;
-
+use a2akit_core::telemetry::record_failure;
 use a2akit_core::{A2AError, ErrorKind};
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
+use tracing::Instrument;
 
+use super::meter::Meter;
 use super::{AgentEvent, Reporter};
 use crate::agent::Settings;
 use crate::{FinishReason, ModelEvent, ModelRequest, ToolCall};
@@ -17,36 +18,50 @@ pub(super) async fn read(
     request: &ModelRequest,
     reporter: &Reporter,
 ) -> Result<(String, Vec<ToolCall>), A2AError> {
+    let meter = Meter::new(&request.model);
+    let span = meter.span.clone();
+    let reply = read_metered(settings, request, reporter, meter).instrument(span.clone()).await;
+    reply.inspect_err(|error| record_failure(&span, error.kind()))
+}
+
+async fn read_metered(
+    settings: &Settings,
+    request: &ModelRequest,
+    reporter: &Reporter,
+    mut meter: Meter,
+) -> Result<(String, Vec<ToolCall>), A2AError> {
     let mut events = settings.model.stream(request).await?;
     let (mut text, mut calls) = (String::new(), Vec::new());
-    let (kind, problem) = loop {
-        match events.try_next().await? {
-            Some(ModelEvent::Text(token)) if text.len() + token.len() > MAX_TEXT_BYTES => {
-                break (ErrorKind::LimitExceeded, format!("is over {MAX_TEXT_BYTES} bytes"));
+    let wrong = |kind, problem: &str| A2AError::new(kind, format!("the model's answer {problem}"));
+    let reason = loop {
+        let event = events.try_next().await?;
+        match event.ok_or_else(|| wrong(ErrorKind::ConnectionLost, "was cut off"))? {
+            ModelEvent::Text(token) if text.len() + token.len() > MAX_TEXT_BYTES => {
+                let problem = format!("is over {MAX_TEXT_BYTES} bytes");
+                return Err(wrong(ErrorKind::LimitExceeded, &problem));
             }
-            Some(ModelEvent::Text(token)) if token.is_empty() => {}
-            Some(ModelEvent::Text(token)) => {
+            ModelEvent::Text(token) if token.is_empty() => {}
+            ModelEvent::Text(token) => {
                 text += &token;
                 reporter.send(Ok(AgentEvent::Text(token))).await;
             }
-            Some(ModelEvent::ToolCall(call)) => calls.push(call),
-            Some(ModelEvent::Finish(FinishReason::Done)) => {
-                if text.trim().is_empty() && calls.is_empty() {
-                    break (ErrorKind::InvalidAgentResponse, "is empty".into());
-                }
-                // Reading to the end of the response lets its connection be used again.
-                tokio::spawn(tokio::time::timeout(Duration::from_secs(1), events.take(1).count()));
-                return Ok((text, calls));
-            }
-            Some(ModelEvent::Finish(FinishReason::Length)) => {
-                break (ErrorKind::LimitExceeded, "was cut off at its limit on tokens".into());
-            }
-            Some(ModelEvent::Finish(FinishReason::Refused(why))) => {
-                let colon = if why.is_empty() { "" } else { ": " };
-                break (ErrorKind::TaskFailed, format!("was refused{colon}{why}"));
-            }
-            None => break (ErrorKind::ConnectionLost, "was cut off".into()),
+            ModelEvent::ToolCall(call) => calls.push(call),
+            usage @ ModelEvent::Usage(_) => meter.note(&usage),
+            ModelEvent::Finish(reason) => break reason,
         }
     };
-    Err(A2AError::new(kind, format!("the model's answer {problem}")))
+    meter.read_tail(events);
+    match reason {
+        FinishReason::Done if text.trim().is_empty() && calls.is_empty() => {
+            Err(wrong(ErrorKind::InvalidAgentResponse, "is empty"))
+        }
+        FinishReason::Done => Ok((text, calls)),
+        FinishReason::Length => {
+            Err(wrong(ErrorKind::LimitExceeded, "was cut off at its limit on tokens"))
+        }
+        FinishReason::Refused(why) => {
+            let colon = if why.is_empty() { "" } else { ": " };
+            Err(wrong(ErrorKind::TaskFailed, &format!("was refused{colon}{why}")))
+        }
+    }
 }

@@ -119,6 +119,7 @@ async fn the_request_has_the_prompt_options_tools_and_schema() {
     let expected = json!({
         "model": "mock",
         "stream": true,
+        "stream_options": {"include_usage": true},
         "temperature": 0,
         "messages": [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Where?"}],
         "tools": [{"type": "function", "function": tool}],

@@ -8,6 +8,7 @@ mod http;
 mod mqtt;
 mod network;
 mod peer;
+mod span;
 mod sse;
 
 use std::sync::Arc;
@@ -74,7 +75,8 @@ impl Call {
                 Binding::Grpc => grpc::unary(call, headers).await,
             }
         };
-        with_credentials(call.peer.provider.as_deref(), headers, attempt).await?.try_into()
+        let provider = call.peer.provider.as_deref();
+        call.traced(headers, |it| with_credentials(provider, it, attempt)).await?.try_into()
     }
 
     /// Opens a stream and waits for its first event, as until then there is no task to resume.
@@ -95,7 +97,8 @@ impl Call {
             };
             Ok((first.ok_or_else(closed)??, events))
         };
-        with_credentials(call.peer.provider.as_deref(), headers, attempt).await
+        let provider = call.peer.provider.as_deref();
+        call.traced(headers, |it| with_credentials(provider, it, attempt)).await
     }
 
     /// Names the interface's tenant in the request, and gives the headers but for credentials.

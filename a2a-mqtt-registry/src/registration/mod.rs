@@ -94,6 +94,22 @@ pub enum RegistrationState {
 }
 
 impl RegistrationState {
+    /// Every [`name`](Self::name).
+    pub const NAMES: &[&str] =
+        &["connecting", "registered", "standing-by", "deleted", "refused", "stopped"];
+
+    /// The state in a word, for logs and metrics.
+    pub fn name(&self) -> &'static str {
+        Self::NAMES[match self {
+            Self::Connecting => 0,
+            Self::Registered => 1,
+            Self::StandingBy => 2,
+            Self::Deleted => 3,
+            Self::Refused(_) => 4,
+            Self::Stopped => 5,
+        }]
+    }
+
     /// Whether callers can find this process through the broker.
     pub fn is_registered(&self) -> bool {
         matches!(self, Self::Registered)
@@ -121,6 +137,7 @@ impl Eq for RegistrationState {}
 #[must_use = "the card is cleared when this is dropped"]
 pub struct Registration {
     address: AgentAddress,
+    broker: BrokerOptions,
     state: watch::Receiver<RegistrationState>,
     /// Gets the connection once the card is withdrawn. Without this, the keeper closes it.
     withdrawn: oneshot::Receiver<Connection>,
@@ -147,7 +164,7 @@ impl Registration {
         options: RegistrationOptions,
         card: impl Fn(IpAddr) -> AgentCard + Send + Sync + 'static,
     ) -> Result<Self, A2AError> {
-        let address = options.address.clone();
+        let (address, broker) = (options.address.clone(), options.broker.clone());
         let (keeper, state) = Keeper::new(options, Box::new(card))?;
         let (report, first_outcome) = oneshot::channel();
         let (stop, (hand_over, withdrawn)) = (Stop::default(), oneshot::channel());
@@ -155,7 +172,8 @@ impl Registration {
         let span = tracing::info_span!("registration", %address);
         let keeper = tokio::spawn(keeper.run(report, stop.clone(), hand_over).instrument(span));
         let (departure, stop) = (stop.departure, stop.signal.drop_guard());
-        let registration = Self { address, state, withdrawn, desk, departure, stop, keeper };
+        let registration =
+            Self { address, broker, state, withdrawn, desk, departure, stop, keeper };
         first_outcome.await.map_err(|_| {
             A2AError::new(ErrorKind::Internal, "the registration's task ended while starting")
         })??;
@@ -165,6 +183,11 @@ impl Registration {
     /// The address that the card is registered at.
     pub fn address(&self) -> &AgentAddress {
         &self.address
+    }
+
+    /// The broker that it is registered on.
+    pub fn broker(&self) -> &BrokerOptions {
+        &self.broker
     }
 
     /// The state now.

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use a2akit_core::{A2AError, CancelTaskRequest, ErrorKind, Role, Task, TaskState};
+use tracing::Instrument;
 
 use super::feed::has_ended;
 use super::lease::undone;
@@ -9,6 +10,7 @@ use super::writer::Author;
 use super::{Engine, LiveTask, detached};
 use crate::context::{Origin, TurnRequest};
 use crate::storage::{Errand, StorageKey};
+use crate::telemetry::TurnLabel;
 use crate::{RequestContext, SessionEventProcessor};
 
 impl Engine {
@@ -18,8 +20,8 @@ impl Engine {
         request: CancelTaskRequest,
     ) -> Result<Arc<Task>, A2AError> {
         let live = self.live_task(StorageKey::new(origin.caller.owner(), &request.id));
-        let cancelling = tokio::spawn(async move { cancel(&live, origin, request).await });
-        detached::outcome(cancelling).await
+        let cancelling = async move { cancel(&live, origin, request).await };
+        detached::outcome(tokio::spawn(cancelling.in_current_span())).await
     }
 }
 
@@ -98,7 +100,8 @@ async fn tell_executor(
     let context = RequestContext::new(engine.clone(), request, Some(task));
     context.cancellation_token().cancel();
     let events = SessionEventProcessor::new(live.clone(), Author::Cancel);
-    let told = guarded(|| engine.executor.cancel(context, events));
+    let told =
+        TurnLabel::of(context.request()).scope(guarded(|| engine.executor.cancel(context, events)));
     let outcome = tokio::time::timeout(engine.limits.cancel_timeout, told).await;
     if let Err(cause) = outcome.unwrap_or_else(|elapsed| Err(elapsed.into())) {
         tracing::warn!(task = %live.key.id(), "the executor's cancel failed: {cause:#}");

@@ -123,6 +123,7 @@ impl Delivery {
         match trouble {
             Trouble::Receiver(cause) => {
                 tracing::warn!(%task, "a webhook was given up: {cause:?}");
+                self.live.engine.meters.as_ref().inspect(|it| it.count_webhook_given_up());
                 writer.give_up(&self.webhook.config.id, &cause);
             }
             // It is still owed its events, so the task's next holder goes on from here.
@@ -225,7 +226,9 @@ impl Delivery {
         let (mut delays, began) = (backoff.with_jitter().build(), Instant::now());
         let engine = self.live.engine.clone();
         loop {
-            match engine.poster.post(&self.webhook, &due.0).await {
+            let posted = engine.poster.post(&self.webhook, &due.0).await;
+            engine.meters.as_ref().inspect(|meters| meters.count_post(posted.is_ok()));
+            match posted {
                 Ok(bytes) => {
                     self.rested = Instant::now()
                         + Duration::from_secs_f32(bytes as f32 / WHOLE_TASK_BYTES_A_SECOND);

@@ -10,6 +10,7 @@ use futures::{FutureExt, Stream};
 use super::log::{Entry, Item, SharedEvent};
 use super::{Engine, LiveTask};
 use crate::storage::StorageKey;
+use crate::telemetry::CallWatch;
 
 /// Bounds what one reader holds outside the log.
 const BATCH_BYTES: usize = 128 << 10;
@@ -61,13 +62,16 @@ enum Stage {
     Ended,
 }
 
-pub(crate) struct Feed(Stage);
+pub(crate) struct Feed {
+    stage: Stage,
+    pub(crate) watch: Option<Box<CallWatch>>,
+}
 
 impl Feed {
     pub(crate) fn new(
         opening: impl Future<Output = Result<Opening, A2AError>> + Send + 'static,
     ) -> Self {
-        Self(Stage::Opening(opening.boxed()))
+        Self { stage: Stage::Opening(opening.boxed()), watch: None }
     }
 
     /// Adds every event that is ready to `batch`, and is pending only if there is none. An error
@@ -78,7 +82,7 @@ impl Feed {
         batch: &mut Vec<Arc<Entry>>,
     ) -> Poll<Option<Result<(), A2AError>>> {
         while batch.is_empty() {
-            self.0 = match &mut self.0 {
+            self.stage = match &mut self.stage {
                 Stage::Opening(opening) => match ready!(opening.poll_unpin(context)) {
                     Ok(Opening { first, rest }) => {
                         batch.push(Entry::new(first));
@@ -92,7 +96,8 @@ impl Feed {
                 },
                 Stage::Failing(error) => {
                     let error = error.clone();
-                    self.0 = Stage::Ended;
+                    self.watch.iter_mut().for_each(|watch| watch.fail(error.kind()));
+                    self.stage = Stage::Ended;
                     return Poll::Ready(Some(Err(error)));
                 }
                 Stage::Ended => return Poll::Ready(None),
@@ -103,7 +108,7 @@ impl Feed {
 
     /// Notes that the caller is still accepting an earlier batch, and so has not stalled.
     pub(crate) fn note_progress(&self) {
-        if let Stage::Reading(reader) = &self.0 {
+        if let Stage::Reading(reader) = &self.stage {
             reader.live.log.lock().note_progress(reader.cursor);
         }
     }

@@ -37,12 +37,14 @@ pub(crate) use writer::{Author, Wait};
 
 use crate::sharded::{KeyMap, Sharded};
 use crate::storage::{Coordinator, Storage, StorageKey, StoredTask};
+use crate::telemetry::Meters;
 use crate::webhook::Poster;
 use crate::{AgentExecutor, Limits};
 
 pub(crate) struct Engine {
     pub(crate) storage: Arc<dyn Storage>,
     pub(crate) limits: Limits,
+    pub(crate) meters: Option<Arc<Meters>>,
     #[cfg(feature = "mqtt")]
     pub(crate) address: std::sync::OnceLock<a2akit_mqtt_registry::AgentAddress>,
     executor: Box<dyn AgentExecutor>,
@@ -62,11 +64,13 @@ impl Engine {
         storage: Arc<dyn Storage>,
         limits: Limits,
         poster: Poster,
+        meters: Option<Arc<Meters>>,
     ) -> Arc<Self> {
         let (live, retry_keys, turns, deliveries, closed) = Default::default();
         let engine = Arc::new(Self {
             storage,
             limits,
+            meters,
             #[cfg(feature = "mqtt")]
             address: Default::default(),
             executor,

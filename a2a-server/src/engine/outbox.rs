@@ -71,8 +71,12 @@ impl Writer<'_> {
         if outbox.events.is_empty() {
             outbox.earlier_state = earlier_state;
         }
-        if let Some(said) = event.status().and_then(|status| status.message.as_deref()) {
-            outbox.messages.push(Arc::new(said.clone()));
+        if let Some(status) = event.status() {
+            outbox.messages.extend(status.message.as_deref().cloned().map(Arc::new));
+            let meters = self.live.engine.meters.as_ref();
+            meters
+                .filter(|_| earlier_state != Some(status.state))
+                .inspect(|it| it.count_state(status.state));
         }
         if is_read {
             let bytes = event.size().bytes;

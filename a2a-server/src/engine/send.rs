@@ -18,6 +18,7 @@ use super::writer::{Wait, Waiter};
 use super::{Engine, LiveTask, detached};
 use crate::context::{Origin, TurnRequest};
 use crate::storage::{Answer, StorageKey};
+use crate::telemetry::TurnWatch;
 
 impl Engine {
     /// Accepts or refuses a message. The future that it gives is the answer, and may be dropped.
@@ -118,13 +119,14 @@ impl Engine {
 
         let (context, message) = (StorageKey::new(owner, &context_id), Arc::new(message));
         let request = TurnRequest { origin, message, configuration, metadata, task_id, context };
+        let watch = TurnWatch::begin(&request, self.meters.as_deref());
         let (reply, answer) = oneshot::channel();
         let admitted =
             Box::new(Admitted { request, waiter: Waiter { wait, reply }, retry_key, arrived });
-        detached::begin(Box::pin(async move {
+        detached::begin(Box::pin(watch.over(async move {
             turn::run(&live, admitted).await;
             drop(running);
-        }));
+        })));
         let dropped =
             |_| Err(A2AError::new(ErrorKind::Unavailable, "the server stopped before it answered"));
         Ok(answer.map(move |answer| answer.unwrap_or_else(dropped)))

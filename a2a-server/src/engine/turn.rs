@@ -22,6 +22,7 @@ use super::send::continued;
 use super::writer::{Author, Wait, Waiter, Writer};
 use crate::context::TurnRequest;
 use crate::storage::Errand;
+use crate::telemetry::TurnWatch;
 use crate::{RequestContext, SessionEventProcessor};
 
 /// How long a non-blocking send waits for a silent executor or an earlier turn.
@@ -98,6 +99,7 @@ pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
     };
     let mut writer = live.writer().await;
     writer.end_turn(outcome).await;
+    TurnWatch::note_state(writer.task_state());
     writer.leave_queue();
 }
 

@@ -14,6 +14,7 @@ use crate::card::Place;
 use crate::context::Origin;
 use crate::limits::too_large;
 use crate::service::{Reply, Service, needs_version};
+use crate::telemetry::Binding;
 use crate::{Caller, Limits};
 
 static VERSION: HeaderName = HeaderName::from_static(VERSION_HEADER);
@@ -22,14 +23,15 @@ static VERSION: HeaderName = HeaderName::from_static(VERSION_HEADER);
 pub(super) struct Exchange<'a> {
     routes: &'a Routes,
     pub(super) parts: Parts,
+    binding: Binding,
     caller: Option<Caller>,
     /// For the response: the challenge after a refusal, or the extensions in use.
     reply_headers: Option<HeaderMap>,
 }
 
 impl<'a> Exchange<'a> {
-    pub(super) fn new(routes: &'a Routes, parts: Parts) -> Self {
-        Self { routes, parts, caller: None, reply_headers: None }
+    pub(super) fn new(routes: &'a Routes, parts: Parts, binding: Binding) -> Self {
+        Self { routes, parts, binding, caller: None, reply_headers: None }
     }
 
     /// The limits of the agent whose URL was called.
@@ -103,7 +105,8 @@ impl<'a> Exchange<'a> {
         if returns_early || request.operation().is_streaming() {
             unshare(&mut headers);
         }
-        let origin = Origin { caller, headers, version, names_its_tasks: false };
+        let origin =
+            Origin { caller, headers, version, binding: self.binding, names_its_tasks: false };
         service
             .call(origin, request, Place { site_url: &site_url, name: agent.name.as_ref() })
             .await

@@ -27,6 +27,7 @@ use super::sse::PIECE_BYTES;
 use crate::card::Place;
 use crate::engine::Feed;
 use crate::service::{Reply, needs_version};
+use crate::telemetry::Binding;
 
 /// The entry for the card. It is a bare `host:port`, the one form that every SDK can dial, and so
 /// there is none for a server that is reached under a path.
@@ -46,7 +47,7 @@ async fn handle(State(routes): State<Arc<Routes>>, request: Request) -> Response
     // To what is not a gRPC client, 200 would look like success.
     let is_grpc = grpc::has_media_type(&parts.headers);
     let status = if is_grpc { StatusCode::OK } else { StatusCode::UNSUPPORTED_MEDIA_TYPE };
-    let mut exchange = Exchange::new(&routes, parts);
+    let mut exchange = Exchange::new(&routes, parts, Binding::Grpc);
     let headers = [(CONTENT_TYPE, MEDIA_TYPE)];
     let response = match call(&mut exchange, body).await.and_then(Frames::new) {
         Ok(frames) => (headers, Body::new(frames)).into_response(),

@@ -17,13 +17,14 @@ use super::exchange::{Exchange, json_response, status_of};
 use super::sse::{self, Framing};
 use crate::engine::{Entry, SharedEvent};
 use crate::service::Reply;
+use crate::telemetry::Binding;
 
 pub(super) async fn handle(
     State(routes): State<Arc<Routes>>,
     request: axum::extract::Request,
 ) -> Response {
     let (parts, body) = request.into_parts();
-    let mut exchange = Exchange::new(&routes, parts);
+    let mut exchange = Exchange::new(&routes, parts, Binding::JsonRpc);
     let response = respond(&mut exchange, body).await;
     exchange.finish(response)
 }

@@ -66,8 +66,8 @@ pub(crate) async fn serve(
     site: Arc<Site>,
     mut stop: oneshot::Receiver<()>,
 ) {
-    let acceptor =
-        Arc::new(Acceptor::new(super::router(&site), tls, &site.main().service.engine.limits));
+    let router = super::router(&site).merge(crate::telemetry::probe_routes(&site));
+    let acceptor = Arc::new(Acceptor::new(router, tls, &site.main().service.engine.limits));
     let graceful = GracefulShutdown::new();
     let mut connections = JoinSet::new();
     loop {

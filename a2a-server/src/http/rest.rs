@@ -17,6 +17,7 @@ use super::sse::{self, Framing};
 use super::{RPC_PATH, Routes};
 use crate::engine::Entry;
 use crate::service::{Reply, needs_version};
+use crate::telemetry::Binding;
 
 pub(super) async fn handle(State(routes): State<Arc<Routes>>, request: Request) -> Response {
     let (parts, body) = request.into_parts();
@@ -25,7 +26,7 @@ pub(super) async fn handle(State(routes): State<Arc<Routes>>, request: Request) 
         (Route::find(parts.method.as_str(), path), reply_type(&parts.headers));
     let allowed = if let Err(NoRoute::Method(allowed)) = route { Some(allowed) } else { None };
 
-    let mut exchange = Exchange::new(&routes, parts);
+    let mut exchange = Exchange::new(&routes, parts, Binding::Rest);
     let mut buffer = Vec::with_capacity(1024);
     let mut response = match call(&mut exchange, route, body).await {
         Ok(Reply::Stream(feed)) => sse::response(feed, Bare, exchange.limits()),

@@ -169,7 +169,8 @@ impl Binding {
         } else {
             String::new()
         };
-        let origin = Origin { caller, headers, version: Version::V1_0, names_its_tasks: true };
+        let (version, binding) = (Version::V1_0, crate::telemetry::Binding::Mqtt);
+        let origin = Origin { caller, headers, version, binding, names_its_tasks: true };
         Ok(service
             .call(origin, request, Place { site_url: &site_url, name: self.agent.name.as_ref() })
             .await?)

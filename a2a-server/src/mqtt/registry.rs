@@ -6,6 +6,7 @@ use a2akit_core::A2AError;
 use a2akit_mqtt_registry::{
     AgentAddress, BrokerOptions, Departure, Registration, RegistrationOptions,
 };
+use futures::TryFutureExt;
 
 use super::binding::Binding;
 use crate::site::Site;
@@ -33,7 +34,8 @@ impl A2AServer {
     /// Like [`serve`](Self::serve), with no HTTP listener: the agent is called only through the broker
     /// of its [`registry`](Self::registry).
     pub async fn serve_without_http(self) -> anyhow::Result<()> {
-        crate::signals::serve_until_signalled(self.start_without_http()).await
+        crate::signals::serve_until_signalled(self.card.name.clone(), self.start_without_http())
+            .await
     }
 
     /// Like [`start`](Self::start), with no HTTP listener.
@@ -75,11 +77,13 @@ impl ServerHandle {
                 options?
             };
             let (site, address) = (self.site.clone(), self.address);
-            Some(Registration::start(options, move |own_ip| {
+            let starting = Registration::start(options, move |own_ip| {
                 let site_url = site.url(address, own_ip);
                 binding.site_url.lock().clone_from(&site_url);
                 binding.agent.card(&site_url)
-            }))
+            });
+            let meters = agent.service.engine.meters.clone();
+            Some(starting.inspect_ok(|it| meters.into_iter().for_each(|meters| meters.follow(it))))
         });
         let mut refusal = None;
         for started in futures::future::join_all(starting).await {

@@ -14,6 +14,7 @@ use crate::modes::Modes;
 use crate::service::Service;
 use crate::site::{Agent, Site};
 use crate::storage::InMemoryStorage;
+use crate::telemetry::Meters;
 use crate::webhook::Poster;
 
 /// The main agent, which has no name, and then those that are mounted on it.
@@ -59,6 +60,9 @@ impl A2AServer {
                      authenticator with mqtts://, or allow_anonymous",
                 ));
             }
+            None if agents[0].1.settings.watching.needs_listener() => {
+                return Err(wrong("served metrics and a shutdown notice need an HTTP listener"));
+            }
             None => Reach::Public(String::new()),
         };
         let site = assemble(agents, reach, if tls.is_some() { "https" } else { "http" })?;
@@ -85,7 +89,8 @@ impl A2AServer {
             ));
         }
         let reach = reach(&agents, !admit_strangers(&agents))?;
-        Ok(http::router(&assemble(agents, reach, "http")?))
+        let site = assemble(agents, reach, "http")?;
+        Ok(http::router(&site).merge(site.watching.metrics_route()))
     }
 
     fn with_mounted(mut self) -> Result<Named, A2AError> {
@@ -94,6 +99,7 @@ impl A2AServer {
         for (name, mut agent) in mounted {
             agent.check_mount(&name, &agents)?;
             let (main, own) = (&agents[0].1.settings, &mut agent.settings);
+            own.watching.records_metrics |= main.watching.records_metrics;
             if own.authenticators.is_empty() && !own.allow_anonymous {
                 own.authenticators.clone_from(&main.authenticators);
                 own.allow_anonymous = main.allow_anonymous;
@@ -116,6 +122,8 @@ impl A2AServer {
             "is mounted twice"
         } else if own.public_url.is_some() || own.tls_files.is_some() || !own.mounted.is_empty() {
             "has a public URL, TLS or mounts of its own, which only the main server can have"
+        } else if own.watching.needs_listener() {
+            "serves metrics or has a shutdown notice, which only the main server can"
         } else if store(self).is_some()
             && others.iter().any(|(_, other)| store(other) == store(self))
         {
@@ -137,6 +145,7 @@ impl A2AServer {
                 storage,
                 settings.limits,
                 Poster::new(settings.webhook_hosts),
+                settings.watching.records_metrics.then(|| Meters::new(&card.name)),
             ),
             modes: Modes::declared_by(&card, settings.extended_card.as_ref()),
             card,
@@ -180,7 +189,8 @@ fn reach(agents: &Named, is_local: bool) -> Result<Reach, A2AError> {
     }
 }
 
-fn assemble(agents: Named, reach: Reach, scheme: &'static str) -> Result<Arc<Site>, A2AError> {
+fn assemble(mut agents: Named, reach: Reach, scheme: &'static str) -> Result<Arc<Site>, A2AError> {
+    let watching = agents[0].1.settings.watching.take_for_site()?;
     let build = |(name, agent): (Option<Id>, A2AServer)| {
         let mut service = agent.into_service();
         if service.extended_card.is_some() && service.authenticators.is_empty() {
@@ -196,7 +206,7 @@ fn assemble(agents: Named, reach: Reach, scheme: &'static str) -> Result<Arc<Sit
         Ok(Arc::new(Agent { name, service }))
     };
     let agents = agents.into_iter().map(build).collect::<Result<_, _>>()?;
-    Ok(Arc::new(Site { agents, reach, scheme }))
+    Ok(Arc::new(Site { agents, reach, scheme, watching }))
 }
 
 #[cfg(all(test, feature = "mqtt"))]

@@ -19,7 +19,7 @@ use crate::{AgentExecutor, Authenticator, Limits, LocalAgent, ServerHandle};
 #[must_use = "a server does nothing until it is served or started"]
 pub struct A2AServer {
     executor: Box<dyn AgentExecutor>,
-    card: AgentCard,
+    pub(crate) card: AgentCard,
     pub(crate) settings: Settings,
 }
 
@@ -37,6 +37,7 @@ pub(crate) struct Settings {
     without_v0_3: bool,
     webhook_hosts: Vec<String>,
     mounted: Vec<(String, A2AServer)>,
+    pub(crate) watching: crate::telemetry::Watching,
     #[cfg(feature = "mqtt")]
     pub(crate) registry: Option<Result<a2akit_mqtt_registry::RegistrationOptions, A2AError>>,
 }
@@ -129,9 +130,10 @@ impl A2AServer {
     /// Serves until SIGINT or SIGTERM, and then shuts down. A second signal cuts that short.
     ///
     /// Unless the program has set a `tracing` subscriber, the log goes to standard error, at the
-    /// levels that `RUST_LOG` gives.
+    /// levels that `RUST_LOG` gives. With the feature `otlp`, spans then go to the collector that
+    /// `OTEL_EXPORTER_OTLP_ENDPOINT` names.
     pub async fn serve(self, address: impl ToSocketAddrs) -> anyhow::Result<()> {
-        crate::signals::serve_until_signalled(self.start(address)).await
+        crate::signals::serve_until_signalled(self.card.name.clone(), self.start(address)).await
     }
 
     /// Starts serving, and returns once the agent accepts connections and has registered.
@@ -143,7 +145,7 @@ impl A2AServer {
     ///
     /// A router cannot tell where it listens. It answers only to a loopback `Host`, unless it has a
     /// public URL, an authenticator or [`allow_anonymous`](Self::allow_anonymous). It does not
-    /// register with a broker.
+    /// register with a broker, and leaves health probes to the application.
     pub fn router(self) -> Result<axum::Router, A2AError> {
         self.into_router()
     }

@@ -205,6 +205,12 @@ pub trait Storage: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Whether commits succeed, as far as is known without asking. The readiness probe reports it,
+    /// and a server that is not ready gets no calls, so a store must notice its recovery by itself.
+    fn is_writable(&self) -> bool {
+        true
+    }
+
     /// Called from time to time, to drop what has expired.
     async fn sweep(&self) {}
 

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::calls::{CallPiece, Calls};
 use super::transport::Transport;
-use crate::{FinishReason, ModelEvent, ModelStream, clip};
+use crate::{FinishReason, ModelEvent, ModelStream, TokenUsage, clip};
 
 const REFUSAL_BYTES: usize = 1000;
 
@@ -18,6 +18,7 @@ const REFUSAL_BYTES: usize = 1000;
 pub(super) struct Chunk {
     choices: Option<Vec<Choice>>,
     error: Option<Value>,
+    usage: Option<Value>,
 }
 
 #[derive(Deserialize)]
@@ -60,11 +61,18 @@ pub(super) fn events(
     .boxed()
 }
 
+/// A count in an odd shape is no reason to fail the reply.
+fn usage(counts: &Value) -> Option<TokenUsage> {
+    let output = counts["completion_tokens"].as_u64().unwrap_or_default();
+    Some(TokenUsage { input: counts["prompt_tokens"].as_u64()?, output })
+}
+
 impl Reader {
     fn read(&mut self, chunk: Chunk) -> Result<(), A2AError> {
         if let Some(error) = chunk.error {
             return Err(self.broke_off(&error.to_string()));
         }
+        self.ready.extend(chunk.usage.as_ref().and_then(usage).map(ModelEvent::Usage));
         let Some(choice) = chunk.choices.into_iter().flatten().next() else { return Ok(()) };
         let delta = choice.delta.unwrap_or_default();
         self.ready.extend(delta.content.map(ModelEvent::Text));

@@ -8,9 +8,15 @@ use crate::{ChatMessage, ModelRequest, ToolCall, ToolSpec};
 
 pub(super) fn body(request: &ModelRequest, fetches_image_urls: bool) -> Result<Value, A2AError> {
     let messages = request.messages.iter().map(|it| message(it, fetches_image_urls));
-    let mut body = Value::Object(request.options.clone());
+    let mut options = request.options.clone();
+    // Null is how a user leaves it out, for a server that refuses it.
+    options.retain(|name, value| name != "stream_options" || !value.is_null());
+    let mut body = Value::Object(options);
     body["model"] = request.model.as_str().into();
     body["stream"] = true.into();
+    if !request.options.contains_key("stream_options") {
+        body["stream_options"] = json!({"include_usage": true});
+    }
     body["messages"] = messages.collect::<Result<_, _>>()?;
     if !request.tools.is_empty() {
         body["tools"] = request.tools.iter().map(tool).collect();

@@ -55,6 +55,10 @@ impl Replica {
         self.abandoned.load(SeqCst)
     }
 
+    pub(super) fn is_well(&self) -> bool {
+        self.well_since.lock().is_some() && self.fence() != 0
+    }
+
     pub(super) fn heartbeat(&self) -> Duration {
         (self.lease / 10).min(Duration::from_secs(1))
     }
@@ -131,8 +135,7 @@ impl Committer {
     /// All that is ready, without waiting for more. An empty group is a heartbeat.
     async fn next_group(&mut self) -> Option<Group> {
         if self.backlog.is_empty() {
-            let is_well = self.replica.well_since.lock().is_some() && self.replica.fence() != 0;
-            let rest = match (is_well, self.replica.database.is_shared()) {
+            let rest = match (self.replica.is_well(), self.replica.database.is_shared()) {
                 (false, _) => RETRY_PAUSE,
                 (true, true) => self.replica.heartbeat(),
                 (true, false) => Duration::MAX,

@@ -116,6 +116,10 @@ impl Storage for SqlStorage {
         rows.iter().rev().map(|row| decode(row.text(0)).map(Arc::new)).collect()
     }
 
+    fn is_writable(&self) -> bool {
+        self.replica.is_well()
+    }
+
     async fn sweep(&self) {
         self.replica.wakes.forget_unwatched();
     }

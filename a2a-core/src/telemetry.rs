@@ -1,0 +1,98 @@
+//! What the spans of servers, clients and models share, and W3C trace context in headers.
+//!
+//! Trace context is read and written only with a2akit's feature `otlp`, and only where the
+//! `tracing` subscriber has an OpenTelemetry layer.
+
+use http::HeaderMap;
+use tracing::Span;
+
+use crate::ErrorKind;
+
+/// The `tracing` target of the spans of calls, turns and models. They are at the level INFO.
+pub const SPANS: &str = "a2akit::spans";
+
+/// An id or a name as a span's field. A caller may have chosen it, so it is cut short.
+pub fn clipped(text: &str) -> &str {
+    &text[..text.floor_char_boundary(128)]
+}
+
+/// Fills a span's fields `error.type` and `otel.status_code`. An error's message may quote a
+/// caller or an agent, so only its kind is recorded.
+pub fn record_failure(span: &Span, kind: ErrorKind) {
+    span.record("error.type", kind.reason());
+    span.record("otel.status_code", "ERROR");
+}
+
+/// Adds `traceparent` and `tracestate`, so that the receiver's work becomes a child of `span`.
+///
+/// ```
+/// let mut headers = http::HeaderMap::new();
+/// a2akit_core::telemetry::write_trace_context(&tracing::Span::current(), &mut headers);
+/// ```
+#[cfg_attr(not(feature = "trace-context"), expect(unused_variables))]
+pub fn write_trace_context(span: &Span, headers: &mut HeaderMap) {
+    #[cfg(feature = "trace-context")]
+    w3c::write(span, headers);
+}
+
+/// Makes a span that has not been entered a child of the one in a valid `traceparent`.
+#[cfg_attr(not(feature = "trace-context"), expect(unused_variables))]
+pub fn adopt_trace_context(span: &Span, headers: &HeaderMap) {
+    #[cfg(feature = "trace-context")]
+    w3c::adopt(span, headers);
+}
+
+#[cfg(feature = "trace-context")]
+mod w3c {
+    use http::{HeaderMap, HeaderName, HeaderValue};
+    use opentelemetry::Context;
+    use opentelemetry::propagation::{Extractor, Injector, TextMapPropagator};
+    use opentelemetry::trace::TraceContextExt;
+    use opentelemetry_sdk::propagation::TraceContextPropagator;
+    use tracing::Span;
+    use tracing_opentelemetry::OpenTelemetrySpanExt;
+
+    /// The length that W3C asks to be passed on. A caller must not fill our requests with more.
+    const MAX_VALUE_BYTES: usize = 512;
+
+    pub(super) fn write(span: &Span, headers: &mut HeaderMap) {
+        if !span.is_disabled() {
+            TraceContextPropagator::new().inject_context(&span.context(), &mut Headers(headers));
+        }
+    }
+
+    pub(super) fn adopt(span: &Span, headers: &HeaderMap) {
+        if span.is_disabled() {
+            return;
+        }
+        let parent =
+            TraceContextPropagator::new().extract_with_context(&Context::new(), &Headers(headers));
+        if parent.has_active_span() {
+            // This fails where the subscriber has no OpenTelemetry layer.
+            _ = span.set_parent(parent);
+        }
+    }
+
+    struct Headers<T>(T);
+
+    impl Injector for Headers<&mut HeaderMap> {
+        fn set(&mut self, name: &str, value: String) {
+            if let (Ok(name), Ok(value)) =
+                (HeaderName::try_from(name), HeaderValue::try_from(value))
+                && !value.is_empty()
+            {
+                self.0.insert(name, value);
+            }
+        }
+    }
+
+    impl Extractor for Headers<&HeaderMap> {
+        fn get(&self, name: &str) -> Option<&str> {
+            self.0.get(name).filter(|value| value.len() <= MAX_VALUE_BYTES)?.to_str().ok()
+        }
+
+        fn keys(&self) -> Vec<&str> {
+            self.0.keys().map(HeaderName::as_str).collect()
+        }
+    }
+}

@@ -1,0 +1,144 @@
+//! The log that `serve` sets up, and what a server says in it at start.
+
+use std::fmt;
+
+use a2akit_core::telemetry::SPANS;
+use tracing::{Event, Level, Subscriber};
+use tracing_subscriber::filter::{LevelFilter, Targets};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::time::{FormatTime, SystemTime};
+use tracing_subscriber::fmt::{FmtContext, FormatEvent, FormatFields};
+use tracing_subscriber::layer::SubscriberExt;
+use tracing_subscriber::registry::LookupSpan;
+use tracing_subscriber::util::SubscriberInitExt;
+
+use super::TurnLabel;
+#[cfg(feature = "otlp")]
+use super::otlp::Exporter;
+use crate::ServerHandle;
+
+/// For the lines that every user reads at start.
+const TARGET: &str = "a2akit";
+
+/// The process's subscriber, where the program has set none.
+pub(crate) struct Log(Option<Exporter>);
+
+impl Log {
+    pub(crate) fn start(agent: &str) -> Self {
+        let (exporter, trouble) = match wants_export().then(|| Exporter::start(agent)).transpose() {
+            Ok(exporter) => (exporter, None),
+            Err(trouble) => (None, Some(trouble)),
+        };
+        let chosen = variable("RUST_LOG").and_then(|levels| levels.parse::<Targets>().ok());
+        let levels = chosen.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));
+        let has_spans = exporter.is_some() || levels.would_enable(SPANS, &Level::DEBUG);
+        let subscriber = tracing_subscriber::registry()
+            .with(exporter.as_ref().map(Exporter::layer))
+            .with(
+                tracing_subscriber::fmt::layer()
+                    .with_writer(std::io::stderr)
+                    .event_format(Line { has_spans }),
+            )
+            .with(levels.with_target(SPANS, has_spans.then_some(Level::INFO)));
+        // This fails only where the program has a subscriber of its own, which then stays.
+        let is_ours = subscriber.try_init().is_ok();
+        match (trouble, &exporter) {
+            (Some(trouble), _) if is_ours => {
+                tracing::warn!(target: TARGET, "no traces are exported: {trouble}")
+            }
+            (_, Some(_)) if is_ours => {
+                tracing::info!(target: TARGET, "traces are exported over OTLP")
+            }
+            _ => {}
+        }
+        Self(exporter)
+    }
+
+    pub(crate) async fn flush(self) {
+        if let Some(exporter) = self.0 {
+            exporter.flush().await;
+        }
+    }
+}
+
+pub(super) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn wants_export() -> bool {
+    let is_disabled =
+        variable("OTEL_SDK_DISABLED").is_some_and(|it| it.eq_ignore_ascii_case("true"));
+    let endpoints = ["OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"];
+    !is_disabled
+        && match variable("OTEL_TRACES_EXPORTER") {
+            Some(names) => names.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp")),
+            None => endpoints.into_iter().any(|name| variable(name).is_some()),
+        }
+}
+
+#[cfg(not(feature = "otlp"))]
+enum Exporter {}
+
+#[cfg(not(feature = "otlp"))]
+impl Exporter {
+    fn start(_agent: &str) -> anyhow::Result<Self> {
+        anyhow::bail!("this program was built without a2akit's feature \"otlp\"")
+    }
+
+    fn layer(&self) -> tracing_subscriber::layer::Identity {
+        match *self {}
+    }
+
+    async fn flush(self) {}
+}
+
+/// The usual line. Where there are no spans, a turn's label stands in for its span.
+struct Line {
+    has_spans: bool,
+}
+
+impl<S, N> FormatEvent<S, N> for Line
+where
+    S: Subscriber + for<'a> LookupSpan<'a>,
+    N: for<'a> FormatFields<'a> + 'static,
+{
+    fn format_event(
+        &self,
+        context: &FmtContext<'_, S, N>,
+        mut line: Writer<'_>,
+        event: &Event<'_>,
+    ) -> fmt::Result {
+        SystemTime.format_time(&mut line)?;
+        write!(line, " {:>5} ", event.metadata().level())?;
+        if !self.has_spans {
+            TurnLabel::write_current(&mut line)?;
+        }
+        let rest = tracing_subscriber::fmt::format().without_time().with_level(false);
+        rest.format_event(context, line, event)
+    }
+}
+
+/// Says where each agent can be called and found, and last that the server is up.
+pub(crate) fn announce(server: &ServerHandle) {
+    let (site, site_url) = (&server.site, server.site_url());
+    for agent in &site.agents {
+        let card = agent.card(&site_url);
+        for interface in &card.supported_interfaces {
+            let (name, binding, url) = (&card.name, &interface.protocol_binding, &interface.url);
+            tracing::info!(target: TARGET, "{name} takes {binding} {} at {url}", interface.protocol_version);
+        }
+        #[cfg(feature = "mqtt")]
+        for registration in server.registrations() {
+            let address = registration.address();
+            if agent.service.engine.address.get() == Some(address) {
+                let (state, broker) = (registration.state().name(), registration.broker());
+                tracing::info!(target: TARGET, "{} is {state} as {address} on {broker}", card.name);
+            }
+        }
+    }
+    if server.address.is_some() {
+        let metrics = if site.watching.scrape.is_some() { ", and metrics at /metrics" } else { "" };
+        tracing::info!(target: TARGET, "probes are at /healthz and /readyz{metrics}");
+    }
+    tracing::info!(target: TARGET, "{} is serving at {}", site.main().service.card.name, server.url());
+}
