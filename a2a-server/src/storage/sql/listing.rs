@@ -25,10 +25,14 @@ pub(super) async fn page(replica: &Replica, query: &TaskQuery) -> Result<TaskPag
     };
     let state = query.state.map(|state| format!("AND state = {}", state_number(state)));
     let filter = format!("{column} = $1 {}", state.unwrap_or_default());
+    // With no statistics, SQLite would walk all of a caller's tasks in search of one state.
+    let is_by_state = query.state.is_some() && query.context_id.is_none();
+    let index = if is_by_state { "INDEXED BY a2a_tasks_by_state" } else { "" };
+    let tasks = format!("a2a_tasks {}", replica.database.dialect.pick(index, ""));
     let since = query.since.map_or(i64::MIN, Timestamp::unix_millis);
 
     let sql = format!(
-        "SELECT task, status_time, tick, bytes FROM a2a_tasks
+        "SELECT task, status_time, tick, bytes FROM {tasks}
          WHERE {filter} AND status_time >= $2 AND (status_time, tick) < ($3, $4)
          ORDER BY status_time DESC, tick DESC LIMIT $5"
     );
@@ -40,7 +44,7 @@ pub(super) async fn page(replica: &Replica, query: &TaskQuery) -> Result<TaskPag
         let sql = format!("SELECT CAST(SUM(tasks) AS BIGINT) FROM a2a_counts WHERE {filter}");
         replica.database.read(&sql, &cells[..1]).await?
     } else {
-        let sql = format!("SELECT COUNT(*) FROM a2a_tasks WHERE {filter} AND status_time >= $2");
+        let sql = format!("SELECT COUNT(*) FROM {tasks} WHERE {filter} AND status_time >= $2");
         replica.database.read(&sql, &cells[..2]).await?
     };
     let total = counted.first().map_or(0, |row| row.number(0) as usize);
