@@ -106,7 +106,12 @@ read_struct!(SendMessageRequest as Old<SendMessageRequest> {
 });
 
 shape!(AnyPart { text: Option<Text>, file: Option<File>, data: Option<Value> as FreeForm<Value>, metadata: Metadata });
-shape!(File { bytes: Option<Base64<Bytes>>, uri: Option<String>, name: Option<String>, mime_type: Option<String> });
+shape!(File {
+    bytes: Option<Base64<Bytes>>,
+    uri: Option<String>,
+    name: Option<String> as NonEmpty<String>,
+    mime_type: Option<String> as NonEmpty<String>,
+});
 shape!(Configuration {
     accepted_output_modes: Vec<String>,
     blocking: Option<bool>,
@@ -169,12 +174,12 @@ impl AnyPart {
                     ..content.ok_or("the file has neither bytes nor uri")?
                 }
             }
-            (None, None, Some(Value::Object(mut data)))
-                if metadata.remove(WRAPPED_DATA) == Some(true.into()) =>
-            {
-                data.remove("value").unwrap_or_else(|| data.into()).into()
-            }
-            (None, None, Some(data)) => data.into(),
+            (None, None, Some(data)) => match (metadata.remove(WRAPPED_DATA), data) {
+                (Some(Value::Bool(true)), Value::Object(mut data)) => {
+                    data.remove("value").unwrap_or_else(|| data.into()).into()
+                }
+                (_, data) => data.into(),
+            },
             _ => return Err("needs exactly one of text, file and data"),
         };
         Ok(Part { metadata, ..part })

@@ -35,6 +35,13 @@ fn nulls_and_unknown_fields_are_absent_but_a_null_in_data_stays() {
 }
 
 #[test]
+fn a_part_of_0_3_keeps_no_empty_name_and_no_mark_of_wrapping() {
+    let part = |value| read::<v0_3::Old<Part>>(value).0;
+    assert_eq!(part(json!({"file": {"uri": "u", "name": "", "mimeType": ""}})), Part::url("u"));
+    assert_eq!(part(json!({"data": 3, "metadata": {"data_part_compat": true}})), json!(3).into());
+}
+
+#[test]
 fn every_protojson_spelling_is_read_and_keys_inside_data_keep_theirs() {
     let request = rewritten::<SendMessageRequest>(json!({
         "message": {
