@@ -27,6 +27,9 @@ pub struct Limits {
     pub queued_turns: usize,
     /// Webhooks on one task. The default is 16.
     pub webhooks_per_task: usize,
+    /// Webhooks with events to deliver, past which a named caller may add none, so that its dead
+    /// receivers leave room for others. The default is 5,000.
+    pub webhooks_per_caller: usize,
     /// How long a webhook may keep failing before it is given up. The default is an hour.
     pub webhook_patience: Duration,
     /// How long an `Idempotency-Key` is remembered after its turn. The default is 10 minutes.
@@ -54,6 +57,7 @@ impl Default for Limits {
             running_turns: 50_000,
             queued_turns: 64,
             webhooks_per_task: 16,
+            webhooks_per_caller: 5000,
             webhook_patience: Duration::from_secs(3600),
             retry_window: Duration::from_secs(600),
             retry_keys: 1_000_000,

@@ -106,12 +106,13 @@ impl Service {
                 }
             }
             Request::SendStreamingMessage(send) => {
-                return Ok(Reply::Stream(Feed::new(
-                    engine.send(origin, send, Wait::ForStream).await?,
-                )));
+                let expiry = origin.caller.expiry();
+                let opening = engine.send(origin, send, Wait::ForStream).await?;
+                return Ok(Reply::Stream(Feed::new(opening).until(expiry)));
             }
             Request::SubscribeToTask(subscribe) => {
-                return engine.subscribe(owner, &subscribe.id).await.map(Reply::Stream);
+                let feed = engine.subscribe(owner, &subscribe.id).await?;
+                return Ok(Reply::Stream(feed.until(origin.caller.expiry())));
             }
             Request::GetTask(get) => Response::Task(engine.get(owner, get).await?),
             Request::ListTasks(list) => {

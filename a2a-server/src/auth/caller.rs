@@ -1,4 +1,5 @@
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use a2akit_core::{Id, Metadata};
 
@@ -19,6 +20,7 @@ pub struct Caller {
 struct Grant {
     scopes: Vec<String>,
     claims: Option<Metadata>,
+    expiry: Option<SystemTime>,
 }
 
 impl Caller {
@@ -36,6 +38,12 @@ impl Caller {
     /// Sets what the caller's credentials say about it.
     pub fn with_claims(mut self, claims: Metadata) -> Self {
         self.grant_mut().claims = Some(claims);
+        self
+    }
+
+    /// Sets when the caller's credentials expire, which ends the streams that it opens with them.
+    pub fn with_expiry(mut self, expiry: SystemTime) -> Self {
+        self.grant_mut().expiry = Some(expiry);
         self
     }
 
@@ -57,6 +65,10 @@ impl Caller {
     /// All the claims of the caller's JWT, if it showed one.
     pub fn claims(&self) -> Option<&Metadata> {
         self.grant.as_ref()?.claims.as_ref()
+    }
+
+    pub(crate) fn expiry(&self) -> Option<SystemTime> {
+        self.grant.as_ref()?.expiry
     }
 
     pub(crate) fn owner(&self) -> &Id {

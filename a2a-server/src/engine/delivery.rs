@@ -75,6 +75,7 @@ impl Writer<'_> {
         let (id, engine) = (webhook.config.id.clone(), &self.live.engine);
         let (counted, closed) =
             (Counted::new(engine, |engine| &engine.deliveries), engine.closed.clone());
+        let share = engine.delivery_shares.take(self.live.key.owner());
         let reader = Reader::attach(self.live, true);
         let delivery = Delivery {
             live: self.live.clone(),
@@ -85,7 +86,7 @@ impl Writer<'_> {
         };
         let running = tokio::spawn(async move {
             closed.run_until_cancelled(delivery.run(start)).await;
-            drop(counted);
+            drop((share, counted));
         });
         self.state.deliveries.push((id, running.abort_handle()));
     }

@@ -1,11 +1,14 @@
 //! A stream of events, as every binding reads it.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::SystemTime;
 
 use a2akit_core::{A2AError, ErrorKind, Id, TaskState};
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream};
+use tokio::time::{Sleep, sleep};
 
 use super::log::{Entry, Item, SharedEvent};
 use super::{Engine, LiveTask};
@@ -65,13 +68,20 @@ enum Stage {
 pub(crate) struct Feed {
     stage: Stage,
     pub(crate) watch: Option<Box<CallWatch>>,
+    expiry: Option<Pin<Box<Sleep>>>,
 }
 
 impl Feed {
     pub(crate) fn new(
         opening: impl Future<Output = Result<Opening, A2AError>> + Send + 'static,
     ) -> Self {
-        Self { stage: Stage::Opening(opening.boxed()), watch: None }
+        Self { stage: Stage::Opening(opening.boxed()), watch: None, expiry: None }
+    }
+
+    /// Ends the stream when its reader's credentials expire.
+    pub(crate) fn until(self, expiry: Option<SystemTime>) -> Self {
+        let left = expiry.map(|at| at.duration_since(SystemTime::now()).unwrap_or_default());
+        Self { expiry: left.map(|left| Box::pin(sleep(left))), ..self }
     }
 
     /// Adds every event that is ready to `batch`, and is pending only if there is none. An error
@@ -90,6 +100,13 @@ impl Feed {
                     }
                     Err(error) => Stage::Failing(error),
                 },
+                // Only now does the caller have a task to come back to. The kind is one that
+                // clients resume after, which they do with new credentials.
+                Stage::Reading(reader) if has_passed(&mut self.expiry, context) => {
+                    let problem = "the stream's credentials have expired; subscribe again";
+                    let error = A2AError::new(ErrorKind::Unavailable, problem);
+                    Stage::Failing(error.with_task_id(reader.live.key.id()))
+                }
                 Stage::Reading(reader) => match ready!(poll_reader(reader, context, batch)) {
                     Some(next) => next,
                     None => continue,
@@ -130,6 +147,10 @@ impl Feed {
             Poll::Ready(ready.pop().map(Ok))
         })
     }
+}
+
+fn has_passed(time: &mut Option<Pin<Box<Sleep>>>, context: &mut Context<'_>) -> bool {
+    time.as_mut().is_some_and(|time| time.poll_unpin(context).is_ready())
 }
 
 /// Reads from the log, and gives the feed's next stage if the stream is over.

@@ -19,6 +19,7 @@ mod push;
 mod query;
 mod retry_keys;
 mod send;
+mod shares;
 mod turn;
 mod upkeep;
 mod writer;
@@ -53,6 +54,7 @@ pub(crate) struct Engine {
     poster: Poster,
     turns: upkeep::Tally,
     deliveries: upkeep::Tally,
+    delivery_shares: shares::Shares,
     /// Signalled when shutdown has waited for webhooks as long as it will.
     closed: CancellationToken,
     upkeep: Once,
@@ -79,6 +81,7 @@ impl Engine {
             poster,
             turns,
             deliveries,
+            delivery_shares: Default::default(),
             closed,
             upkeep: Once::new(),
         });

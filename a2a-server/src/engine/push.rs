@@ -19,6 +19,7 @@ impl Engine {
     /// Refuses a webhook that could not be delivered to.
     pub(super) fn admit_webhook(
         &self,
+        owner: &Id,
         config: &TaskPushNotificationConfig,
     ) -> Result<(), A2AError> {
         self.poster.check(&config.url)?;
@@ -27,6 +28,13 @@ impl Engine {
             let problem =
                 format!("the agent is at its limit of {limit} busy webhooks (running_turns)");
             return Err(A2AError::new(ErrorKind::Unavailable, problem));
+        }
+        // Anonymous callers share one name, so they have only the limit above.
+        let limit = self.limits.webhooks_per_caller;
+        if !owner.is_empty() && self.delivery_shares.of(owner) >= limit {
+            let problem =
+                format!("the caller has its limit of {limit} busy webhooks (webhooks_per_caller)");
+            return Err(A2AError::new(ErrorKind::LimitExceeded, problem));
         }
         Ok(())
     }
@@ -43,7 +51,7 @@ impl Engine {
             with_webhook(&known, webhook.clone(), live, 0).map(|_| known)
         };
         check(&live, &webhook).await?;
-        self.admit_webhook(&webhook.config)?;
+        self.admit_webhook(owner, &webhook.config)?;
         detached::finish(async move {
             let errand = Errand::SetWebhook(webhook.clone());
             let Some(mut writer) = live.hold_ledger(errand).await? else {

@@ -93,7 +93,7 @@ impl Engine {
     ) -> Result<impl Future<Output = Result<Opening, A2AError>> + use<>, A2AError> {
         let running = self.count_turn()?;
         if let Some(config) = &configuration.task_push_notification_config {
-            self.admit_webhook(config)?;
+            self.admit_webhook(origin.caller.owner(), config)?;
         }
         self.storage.make_room().await?;
         let owner = origin.caller.owner();

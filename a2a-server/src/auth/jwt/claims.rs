@@ -44,6 +44,9 @@ impl Expected {
         // Issuers write either claim, as a list or as one string with spaces.
         let scopes = texts(claim("scope")).chain(texts(claim("scp")));
         let caller = Caller::new(name).with_scopes(scopes.flat_map(str::split_whitespace));
+        let expiry = Duration::try_from_secs_f64(until).ok();
+        let expiry = expiry.and_then(|since_1970| SystemTime::UNIX_EPOCH.checked_add(since_1970));
+        let caller = expiry.into_iter().fold(caller, Caller::with_expiry);
         Ok(Pass { caller: caller.with_claims(claims), from, until })
     }
 }
