@@ -1,9 +1,10 @@
 use std::net::SocketAddr;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 
 use a2akit_core::A2AError;
 
-use crate::{Broker, BrokerConfig, RegistrySettings, ServerCertificate, User};
+use crate::{Broker, BrokerConfig, ListenerConfig, RegistrySettings, ServerCertificate, User};
 
 /// The settings of a [`Broker`] that has not started yet.
 ///
@@ -20,6 +21,7 @@ pub struct BrokerBuilder {
     allow_anonymous: bool,
     pub(crate) settings: RegistrySettings,
     pub(crate) data_dir: Option<PathBuf>,
+    pub(crate) max_packet_size: Option<NonZeroU32>,
     pub(crate) tls: Option<ServerCertificate>,
     pub(crate) users: Vec<User>,
 }
@@ -31,8 +33,9 @@ impl From<BrokerConfig> for BrokerBuilder {
             ipv6 if ipv6.parse::<std::net::Ipv6Addr>().is_ok() => format!("[{ipv6}]:{port}"),
             host => format!("{host}:{port}"),
         };
-        let (allow_anonymous, tls) = (listener.allow_anonymous, listener.tls);
-        Self { address, allow_anonymous, settings: a2a_registry, data_dir: None, tls, users }
+        let ListenerConfig { allow_anonymous, max_packet_size, tls, .. } = listener;
+        let (settings, data_dir) = (a2a_registry, None);
+        Self { address, allow_anonymous, settings, data_dir, max_packet_size, tls, users }
     }
 }
 
@@ -50,6 +53,12 @@ impl BrokerBuilder {
     /// Keeps cards in this folder. A card or a delete is acknowledged only once it is on disk.
     pub fn data_dir(mut self, folder: impl Into<PathBuf>) -> Self {
         self.data_dir = Some(folder.into());
+        self
+    }
+
+    /// Sets the largest packet, also for a client that has not logged in. The default is 64 MiB.
+    pub fn max_packet_size(mut self, bytes: NonZeroU32) -> Self {
+        self.max_packet_size = Some(bytes);
         self
     }
 

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -51,6 +52,8 @@ pub struct ListenerConfig {
     pub port: Option<u16>,
     /// Permits listening off loopback with no users.
     pub allow_anonymous: bool,
+    /// The largest packet, in bytes. The default is 64 MiB.
+    pub max_packet_size: Option<NonZeroU32>,
     /// Makes the listener speak TLS, and nothing else.
     pub tls: Option<ServerCertificate>,
 }

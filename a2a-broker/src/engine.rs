@@ -30,7 +30,7 @@ pub(crate) fn run(
     // With one thread, a displaced client's will does not race its successor's card.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let started = runtime.map_err(start_error).and_then(|runtime| {
-        let bound = runtime.block_on(async { listener::bind(address, options.tls.as_ref()) })?;
+        let bound = runtime.block_on(async { listener::bind(address, &options) })?;
         Ok((bound, runtime.block_on(registry_context(options))?, runtime))
     });
     let ((listener, local_addr), (context, registry), runtime) = match started {

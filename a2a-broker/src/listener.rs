@@ -9,8 +9,8 @@ use std::time::Duration;
 use a2akit_core::A2AError;
 use rmqtt::net::{Builder, Listener};
 
-use crate::ServerCertificate;
 use crate::retained::MAX_TOPIC_LEVELS;
+use crate::{BrokerBuilder, ServerCertificate};
 
 /// Twice the largest A2A request.
 const MAX_PACKET_BYTES: u32 = 64 << 20;
@@ -20,8 +20,9 @@ const MAX_IN_FLIGHT: NonZeroU16 = NonZeroU16::new(1024).unwrap();
 
 pub(crate) fn bind(
     address: SocketAddr,
-    tls: Option<&ServerCertificate>,
+    options: &BrokerBuilder,
 ) -> Result<(Listener, SocketAddr), A2AError> {
+    let tls = options.tls.as_ref();
     let path = |path: &Path| path.to_string_lossy().into_owned();
     let (listener, bound) = Builder::new()
         .name("a2akit")
@@ -29,7 +30,7 @@ pub(crate) fn bind(
         // Lets a restart take the port at once. On Windows it would let two brokers share one.
         .reuseaddr(Some(cfg!(unix)))
         .nodelay(true)
-        .max_packet_size(MAX_PACKET_BYTES)
+        .max_packet_size(options.max_packet_size.map_or(MAX_PACKET_BYTES, u32::from))
         .max_mqueue_len(MAX_QUEUED_MESSAGES)
         .max_inflight(MAX_IN_FLIGHT)
         .max_topic_levels(MAX_TOPIC_LEVELS)
@@ -72,7 +73,7 @@ mod tests {
 
     #[tokio::test]
     async fn messages_do_not_expire_by_default() {
-        let (listener, _) = bind(([127, 0, 0, 1], 0).into(), None).unwrap();
+        let (listener, _) = bind(([127, 0, 0, 1], 0).into(), &crate::Broker::builder("")).unwrap();
         assert_eq!(listener.cfg.message_expiry_interval, Duration::ZERO);
     }
 }

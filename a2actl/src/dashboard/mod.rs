@@ -7,6 +7,7 @@ mod chat;
 mod error;
 mod feed;
 mod guard;
+mod listener;
 mod settings;
 
 use std::fmt::{self, Display};
@@ -19,7 +20,6 @@ use a2akit_client::{A2AClient, ClientBuilder};
 use a2akit_core::{A2AError, ErrorKind, Secret};
 use a2akit_mqtt_registry::BrokerOptions;
 use axum::routing::{get, post};
-use axum::serve::ListenerExt;
 use axum::{Router, middleware};
 use tokio::net::TcpListener;
 use tokio::sync::Mutex;
@@ -158,9 +158,7 @@ impl DashboardBuilder {
             is_on_loopback: local_addr.ip().is_loopback(),
             config_file: Mutex::new(self.config_file),
         };
-        let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-        let server = axum::serve(listener, router(Arc::new(shared)));
-        tokio::spawn(server.with_graceful_shutdown(stop.clone().cancelled_owned()).into_future());
+        tokio::spawn(listener::serve(listener, router(Arc::new(shared)), stop.clone()));
         let made_up_token = is_made_up.then_some(token);
         Ok(Dashboard { local_addr, made_up_token, _stop: stop.drop_guard() })
     }

@@ -4,6 +4,7 @@ mod admin_api;
 mod broker;
 mod calls;
 mod cards;
+mod limits;
 mod new;
 mod registry;
 #[path = "../support/mod.rs"]

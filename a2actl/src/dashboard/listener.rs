@@ -1,0 +1,26 @@
+//! Accepting connections, with the time-out that `axum::serve` lacks.
+
+use std::time::Duration;
+
+use axum::Router;
+use axum::serve::Listener;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+/// Without it, anyone who reaches the port could hold a descriptor for ever, with no token.
+const HEADER_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(super) async fn serve(mut listener: TcpListener, router: Router, stop: CancellationToken) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
+    // axum's `accept` waits out errors such as a lack of descriptors.
+    while let Some((socket, _)) = stop.run_until_cancelled(Listener::accept(&mut listener)).await {
+        _ = socket.set_nodelay(true);
+        let service = TowerToHyperService::new(router.clone());
+        let connection = http.serve_connection(TokioIo::new(socket), service);
+        tokio::spawn(stop.clone().run_until_cancelled_owned(connection));
+    }
+}
