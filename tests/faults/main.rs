@@ -22,6 +22,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use futures::future::join_all;
 
+use a2akit_tests::setting;
 use callers::Callers;
 use cluster::Cluster;
 use load::Load;
@@ -30,11 +31,6 @@ use record::Record;
 
 const REPLICAS: usize = 3;
 const LEASE: Duration = Duration::from_millis(1500);
-
-fn setting(name: &str) -> Option<u64> {
-    let text = std::env::var(name).ok()?;
-    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
-}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn nothing_shown_is_lost_and_every_task_ends_once() {

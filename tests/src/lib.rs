@@ -28,10 +28,19 @@ pub use mqtt_peer::MqttPeer;
 pub use postgres::{Shutdown, TestPostgres};
 pub use process::AgentProcess;
 pub use proxy::{Cut, Proxy};
-pub use raw::{Raw, envelope, user_message};
+pub use raw::{Raw, envelope, http_head, user_message};
 pub use raw_mqtt::RawMqtt;
 pub use stores::TestStore;
 pub use ways::Way;
+
+/// The cap on the store of the program `small-agent`.
+pub const SMALL_STORE_BYTES: usize = 2 << 20;
+
+/// A number from the environment, such as a seed or the length of a run.
+pub fn setting(name: &str) -> Option<u64> {
+    let text = std::env::var(name).ok()?;
+    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number")))
+}
 
 /// Starts a server on a free loopback port.
 pub async fn start(server: A2AServer) -> ServerHandle {

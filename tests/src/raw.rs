@@ -11,6 +11,12 @@ pub fn user_message(text: &str) -> Value {
     json!({"message": {"messageId": "m1", "role": "ROLE_USER", "parts": [{"text": text}]}})
 }
 
+/// The head of a JSON-RPC request, with this header to frame its body.
+pub fn http_head(framing: &str) -> String {
+    let headers = "Host: localhost\r\nConnection: close\r\nA2A-Version: 1.0\r\nContent-Type: application/json";
+    format!("POST /a2a HTTP/1.1\r\n{headers}\r\n{framing}\r\n\r\n")
+}
+
 /// Calls an agent without our client, to see exactly what is on the wire.
 pub struct Raw {
     http: reqwest::Client,

@@ -8,6 +8,8 @@ use crate::{TestBroker, soon};
 
 /// A plain MQTT client, to stand for other people's requesters and responders.
 pub struct RawMqtt {
+    /// Its client id, which is an address.
+    pub id: String,
     client: AsyncClient,
     packets: mpsc::UnboundedReceiver<Packet>,
     _polling: JoinSet<()>,
@@ -18,7 +20,7 @@ impl RawMqtt {
     pub async fn connect(broker: &TestBroker, filter: &str) -> Self {
         let id = format!("org/unit/raw-{}", fastrand::u64(..));
         let (client, mut events) =
-            AsyncClient::new(MqttOptions::new(id, "127.0.0.1", broker.address().port()), 64);
+            AsyncClient::new(MqttOptions::new(&id, "127.0.0.1", broker.address().port()), 64);
         let ((deliver, mut packets), mut polling) = (mpsc::unbounded_channel(), JoinSet::new());
         polling.spawn(async move {
             while let Ok(event) = events.poll().await {
@@ -29,7 +31,7 @@ impl RawMqtt {
         });
         client.subscribe(filter, QoS::AtLeastOnce).await.unwrap();
         while !matches!(soon(packets.recv()).await.unwrap(), Packet::SubAck(_)) {}
-        Self { client, packets, _polling: polling }
+        Self { id, client, packets, _polling: polling }
     }
 
     /// Publishes at QoS 1.

@@ -1,5 +1,5 @@
 use a2akit::prelude::*;
-use a2akit::protocol::{MQTT, Version};
+use a2akit::protocol::{GRPC, JSON_RPC, MQTT, REST, Version};
 use a2akit::storage::SqlStorage;
 use a2akit::{ClientBuilder, ServerHandle};
 
@@ -17,6 +17,14 @@ tokio::task_local! {
 pub struct Way(pub &'static str, pub Version);
 
 impl Way {
+    /// Every way but MQTT.
+    pub const OVER_HTTP: [Self; 4] = [
+        Self(JSON_RPC, Version::V1_0),
+        Self(JSON_RPC, Version::V0_3),
+        Self(REST, Version::V1_0),
+        Self(GRPC, Version::V1_0),
+    ];
+
     /// A client that calls only this way.
     pub fn builder(self) -> ClientBuilder {
         A2AClient::builder().binding(self.0).version(self.1)

@@ -14,11 +14,6 @@ async fn limited(limits: Limits) -> ServerHandle {
     start(scripted::server().limits(limits)).await
 }
 
-fn head(framing: &str) -> String {
-    let headers = "Host: localhost\r\nConnection: close\r\nA2A-Version: 1.0\r\nContent-Type: application/json";
-    format!("POST /a2a HTTP/1.1\r\n{headers}\r\n{framing}\r\n\r\n")
-}
-
 /// Sends these bytes, and gives all that comes back until the server closes the connection.
 async fn exchange(server: &ServerHandle, bytes: impl AsRef<[u8]>) -> String {
     let mut socket = TcpStream::connect(server.local_addr()).await.unwrap();
@@ -39,8 +34,31 @@ async fn a_connection_that_never_finishes_its_headers_is_closed() {
 #[tokio::test]
 async fn a_body_that_stalls_is_refused() {
     let server = limited(Limits { stall_timeout: SHORT, ..Limits::default() }).await;
-    let answer = exchange(&server, head("Content-Length: 10") + "{").await;
+    let answer = exchange(&server, http_head("Content-Length: 10") + "{").await;
     assert!(answer.starts_with("HTTP/1.1 408") && answer.contains("stall_timeout"), "{answer}");
+}
+
+#[tokio::test]
+async fn every_binding_over_http_2_refuses_a_stalled_body_and_a_foreign_host() {
+    let server = limited(Limits { stall_timeout: SHORT, ..Limits::default() }).await;
+    let http = reqwest::Client::builder().no_proxy().http2_prior_knowledge();
+    let http = http.resolve("rebound.example", server.local_addr()).build().unwrap();
+    let grpc = format!("{}SendMessage", a2akit::grpc::SERVICE_PATH);
+    for (path, media_type) in [
+        ("/a2a", "application/json"),
+        ("/a2a/message:send", "application/json"),
+        (&grpc, "application/grpc"),
+    ] {
+        for (host, refusal) in [("127.0.0.1", "stall_timeout"), ("rebound.example", "loopback")] {
+            let stalled = futures::stream::pending::<std::io::Result<String>>();
+            let request = http.post(format!("http://{host}:{}{path}", server.local_addr().port()));
+            let request = request.header("A2A-Version", "1.0").header("Content-Type", media_type);
+            let response = soon(request.body(reqwest::Body::wrap_stream(stalled)).send()).await;
+            let response = response.unwrap();
+            let answer = format!("{:?}", response.headers()) + &response.text().await.unwrap();
+            assert!(answer.contains(refusal), "{answer}");
+        }
+    }
 }
 
 #[tokio::test]
@@ -48,11 +66,13 @@ async fn a_request_is_taken_at_the_limit_and_refused_past_it() {
     let body = format!("{:1000}", envelope("SendMessage", user_message("echo")).to_string());
     let server = limited(Limits { request_bytes: 1000, ..Limits::default() }).await;
     assert!(
-        exchange(&server, head("Content-Length: 1000") + &body).await.starts_with("HTTP/1.1 200")
+        exchange(&server, http_head("Content-Length: 1000") + &body)
+            .await
+            .starts_with("HTTP/1.1 200")
     );
     for request in [
-        head("Content-Length: 1001") + &body + " ",
-        head("Transfer-Encoding: chunked") + &format!("3e8\r\n{body}\r\n1\r\n \r\n0\r\n\r\n"),
+        http_head("Content-Length: 1001") + &body + " ",
+        http_head("Transfer-Encoding: chunked") + &format!("3e8\r\n{body}\r\n1\r\n \r\n0\r\n\r\n"),
     ] {
         let answer = exchange(&server, request).await;
         assert!(
@@ -67,12 +87,20 @@ async fn a_quiet_stream_gets_comments_even_before_its_first_event() {
     let quiet = executor_fn(|_, _| std::future::pending());
     let limits = Limits { keep_alive: Some(SHORT), ..Limits::default() };
     let server = start(A2AServer::new(quiet, AgentCard::default()).limits(limits)).await;
-    let request =
-        Raw::new(server.url()).post(envelope("SendStreamingMessage", user_message("hello")));
-    let mut response = request.send().await.unwrap();
-    assert_eq!(response.headers()["x-accel-buffering"], "no");
-    for _ in 0..2 {
-        assert!(soon(response.chunk()).await.unwrap().unwrap().starts_with(b": keep-alive\n\n"));
+    let raw = Raw::new(server.url());
+    let post = |path| raw.request(reqwest::Method::POST, path);
+    let old = a2akit::json!({"message": {"messageId": "m", "role": "user", "parts": [{"kind": "text", "text": "hello"}]}});
+    for request in [
+        raw.post(envelope("SendStreamingMessage", user_message("hello"))),
+        post("/a2a").json(&envelope("message/stream", old)),
+        post("/a2a/message:stream").header("A2A-Version", "1.0").json(&user_message("hello")),
+    ] {
+        let mut response = request.send().await.unwrap();
+        assert_eq!(response.headers()["x-accel-buffering"], "no");
+        for _ in 0..2 {
+            let chunk = soon(response.chunk()).await.unwrap().unwrap();
+            assert!(chunk.starts_with(b": keep-alive\n\n"));
+        }
     }
 }
 

@@ -1,0 +1,7 @@
+//! An agent in a process of its own, under long and rough use, and short of descriptors or memory.
+#![cfg(target_os = "linux")]
+
+mod agent;
+mod mixed_work;
+mod shortages;
+mod work;
