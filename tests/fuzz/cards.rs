@@ -20,8 +20,9 @@ fn cards() {
         "skills": [{"id": "i", "name": "n", "description": "d", "tags": ["t"]}],
     });
     let samples = [json!(sample.card()), v0_3::card_with_old_fields(sample.card()), old];
+    let samples = samples.map(|card| card.to_string());
     let make = |rng: &mut _| {
-        let sample = pick(rng, &samples).to_string();
+        let sample = pick(rng, &samples);
         mutation::json(rng, sample.as_bytes())
     };
     fuzz(make, |bytes| {

@@ -28,7 +28,7 @@ trait Form: Sized + std::fmt::Debug {
     }
 }
 
-/// The samples, which are made to be valid.
+/// A valid request for each operation that the binding has.
 fn samples<F>(write: impl Fn(&Request) -> Result<F, A2AError>) -> Vec<F> {
     let valid = |operation: &Operation| {
         let mut request = samples::call(*operation).0;
@@ -62,7 +62,11 @@ impl JsonRpc {
 
 impl Form for JsonRpc {
     fn read(&self) -> Result<Request, A2AError> {
-        jsonrpc::Call::read(json::checked_text(&self.1, Bounds::default())?)?.request(self.0)
+        let call = jsonrpc::Call::read(json::checked_text(&self.1, Bounds::default())?)?;
+        let mut request = call.request(self.0)?;
+        // 0.3 has no tenants. The server heeds one that is named, but the client names none.
+        request.tenant_mut().take_if(|_| self.0 == Version::V0_3);
+        Ok(request)
     }
 
     fn with(&self, request: &Request) -> Result<Self, A2AError> {

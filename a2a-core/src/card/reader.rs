@@ -84,7 +84,7 @@ fn interface(
     version: Option<String>,
     default_version: Version,
 ) -> Option<AgentInterface> {
-    let url = url.optional_text()?.trim().to_owned();
+    let url = Some(url.optional_text()?.trim().to_owned()).filter(|url| !url.is_empty())?;
     let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
     // The MQTT binding began with 1.0, and cards name it by the URL alone.
     let (protocol_binding, default_version) = match scheme.as_deref() {
@@ -133,7 +133,8 @@ fn extension(extension: Field<'_>) -> Option<AgentExtension> {
 
 fn skill(skill: Field<'_>) -> Option<AgentSkill> {
     let Some(skill) = skill.object() else {
-        return skill.as_str().map(|name| AgentSkill::new(name, name, ""));
+        let name = skill.as_str().filter(|name| !name.is_empty())?;
+        return Some(AgentSkill::new(name, name, ""));
     };
     let id = skill.get("id").required().optional_text();
     let name = skill.get("name").required().optional_text();

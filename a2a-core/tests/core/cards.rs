@@ -33,6 +33,14 @@ fn a_bare_url_means_json_rpc_0_3() {
 }
 
 #[test]
+fn a_blank_url_is_no_interface_and_an_empty_name_no_skill() {
+    let blanks = json!({"additionalInterfaces": [{"url": " \n"}], "skills": [""]});
+    let card = read(&card_with(blanks)).into_card();
+    assert_eq!(card.skills, []);
+    assert_eq!(interfaces(&card), [(URL, protocol::JSON_RPC, Some(Version::V0_3))]);
+}
+
+#[test]
 fn a_card_saved_on_windows_reads_the_same() {
     let clean = card_with(json!({}));
     let saved = format!("\u{feff}{clean:#}\n").replace('\n', "\r\n");
