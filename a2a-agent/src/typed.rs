@@ -53,6 +53,6 @@ impl AIAgent {
 fn parse<T: DeserializeOwned>(answer: &str, is_wrapped: bool) -> anyhow::Result<T> {
     // A server that only passes the schema on as advice lets the model fence its JSON.
     let json = answer.trim().trim_start_matches("```json").trim_matches('`');
-    let value = serde_json::from_str(json)?;
+    let value = a2akit_core::json::value(json)?;
     if is_wrapped { read(value).map(|Wrapped { value }| value) } else { read(value) }
 }

@@ -153,7 +153,7 @@ impl OAuthClientCredentials {
         let status = response.status();
         let body = self.network.read_body(response, MAX_REPLY_BYTES).await?;
         let text = json::checked_text(&body, json::Bounds::default()).unwrap_or_default();
-        Ok((status, json::read(text).unwrap_or_default()))
+        Ok((status, json::value(text).unwrap_or_default()))
     }
 
     /// The error for an answer as in §5.2. Any other body goes unquoted, as it may echo the request.

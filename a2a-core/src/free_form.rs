@@ -30,6 +30,13 @@ impl<'de> Deserialize<'de> for FreeForm<Metadata> {
     }
 }
 
+/// For `deserialize_with`.
+pub(crate) fn optional<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Value>, D::Error> {
+    Ok(Option::deserialize(deserializer)?.map(|FreeForm(value)| value))
+}
+
 struct AnyObject;
 
 impl<'de> Visitor<'de> for AnyObject {

@@ -7,6 +7,7 @@ use serde::de::DeserializeSeed;
 use serde::{Deserialize, Serialize};
 use serde_json::de::StrRead;
 
+use crate::free_form::FreeForm;
 use crate::size::{BYTES_PER_ITEM, ITEMS_PER_OBJECT};
 use crate::{A2AError, ErrorKind};
 
@@ -132,6 +133,11 @@ fn parser(text: &str) -> serde_json::Deserializer<StrRead<'_>> {
     let mut parser = serde_json::Deserializer::from_str(text);
     parser.disable_recursion_limit();
     parser
+}
+
+/// Reads any JSON from outside. `Value`'s own reader has a key by which nesting can escape its limit.
+pub fn value(json: impl AsRef<[u8]>) -> serde_json::Result<serde_json::Value> {
+    serde_json::from_slice(json.as_ref()).map(|FreeForm(value)| value)
 }
 
 /// Appends a value of the model as JSON.

@@ -9,6 +9,7 @@ use std::ops::Deref;
 use serde::de::{self, Deserialize, Deserializer, SeqAccess, Visitor};
 
 use crate::Id;
+use crate::free_form::FreeForm;
 
 /// Implements `Deserialize` for a struct, given all its fields. Unknown keys and nulls are skipped.
 /// `field as Reader` reads the field as `Reader` and converts it, and `Struct as Wrapper` implements
@@ -192,7 +193,7 @@ impl Int {
 
 impl<'de> Deserialize<'de> for Int {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = serde_json::Value::deserialize(deserializer)?;
+        let FreeForm(value) = FreeForm::<serde_json::Value>::deserialize(deserializer)?;
         let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
         number
             .filter(|number| f64::from(*number as i32) == *number)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use a2akit::{AgentStatus, CancelTaskRequest};
+use a2akit::{AgentStatus, CancelTaskRequest, WebhookReceiver};
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::support::*;
@@ -211,4 +211,12 @@ async fn a_webhook_gets_each_event_once_as_its_task_moves_between_replicas() {
         }
     }
     assert_eq!(told, counted(12));
+}
+
+/// Applies what is posted, until the task has this state.
+async fn posted_until(state: TaskState, posts: &mut WebhookReceiver, mut task: Task) -> Task {
+    while task.state() != state {
+        task.apply(soon(posts.next()).await.unwrap());
+    }
+    task
 }

@@ -3,7 +3,7 @@ pub use std::time::Duration;
 pub use a2akit::TaskState::*;
 pub use a2akit::prelude::*;
 pub use a2akit::storage::{SqlOptions, SqlStorage};
-pub use a2akit::{ServerHandle, TaskPushNotificationConfig, WebhookReceiver};
+pub use a2akit::{ServerHandle, TaskPushNotificationConfig};
 pub use a2akit_tests::*;
 pub use serde_json::{Value, json};
 use sqlx::Connection;
@@ -65,14 +65,6 @@ pub async fn once_it_is(state: TaskState, client: &A2AClient, task_id: &Id) -> T
 pub fn output(task: &Task) -> Vec<String> {
     let parts = task.artifacts.iter().flat_map(|artifact| &artifact.parts);
     parts.map(|part| part.as_text().unwrap().to_owned()).collect()
-}
-
-/// Applies what is posted, until the task has this state.
-pub async fn posted_until(state: TaskState, posts: &mut WebhookReceiver, mut task: Task) -> Task {
-    while task.state() != state {
-        task.apply(soon(posts.next()).await.unwrap());
-    }
-    task
 }
 
 pub fn raw(client: &A2AClient) -> Raw {

@@ -54,7 +54,7 @@ impl Toolbox {
         let (spec, action) = found.with_context(|| format!("there is no tool {:?}", call.name))?;
         let arguments = match call.arguments.trim() {
             "" => Value::Object(Default::default()),
-            json => serde_json::from_str(json).context("the arguments are not JSON")?,
+            json => a2akit_core::json::value(json).context("the arguments are not JSON")?,
         };
         let announce = run.reporter.send(Ok(AgentEvent::ToolUse(spec.name.clone())));
         match action {

@@ -28,7 +28,7 @@ pub(super) fn jwks_uris(card: &Map<String, Value>) -> Vec<String> {
 pub(super) fn jkus(card: &a2akit_core::AgentCard) -> Vec<String> {
     let headers = card.signatures.iter().flat_map(|signature| {
         let protected = BASE64_URL_SAFE_NO_PAD.decode(&signature.protected).unwrap_or_default();
-        let protected: Value = serde_json::from_slice(&protected).unwrap_or_default();
+        let protected: Value = a2akit_core::json::value(protected).unwrap_or_default();
         [protected.get("jku").cloned(), signature.header.get("jku").cloned()]
     });
     headers.filter_map(|jku| Some(jku?.as_str()?.to_owned())).collect()

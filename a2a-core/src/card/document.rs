@@ -38,7 +38,7 @@ impl CardDocument {
         };
         let raw =
             json::checked_text(bytes, json::Bounds::default()).map_err(|error| invalid(&error))?;
-        let value: Value = json::read(raw).map_err(|error| invalid(&error))?;
+        let value = json::value(raw).map_err(|error| invalid(&error))?;
         let (card, oddities) = reader::read(&value).map_err(|problem| invalid(&problem))?;
         Ok(Self { card, raw: raw.to_owned(), oddities })
     }
@@ -80,7 +80,7 @@ impl From<AgentCard> for CardDocument {
 /// Writes the JSON as it was published, so that its signatures hold.
 impl Serialize for CardDocument {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        json::read::<Value>(&self.raw).map_err(ser::Error::custom)?.serialize(serializer)
+        json::value(&self.raw).map_err(ser::Error::custom)?.serialize(serializer)
     }
 }
 

@@ -29,7 +29,7 @@ pub(crate) struct ErrorObject {
     pub(crate) code: i64,
     pub(crate) status: Option<String>,
     pub(crate) message: Option<String>,
-    #[serde(alias = "details")]
+    #[serde(alias = "details", default, deserialize_with = "crate::free_form::optional")]
     pub(crate) data: Option<Value>,
 }
 

@@ -84,7 +84,10 @@ pub(super) fn encode(bytes: impl AsRef<[u8]>) -> String {
 
 pub(super) fn decode_object(encoded: &str) -> Result<Metadata, SignatureError> {
     let bytes = URL_SAFE_NO_PAD.decode(encoded).map_err(|_| SignatureError::Malformed)?;
-    serde_json::from_slice(&bytes).map_err(|_| SignatureError::Malformed)
+    match crate::json::value(bytes) {
+        Ok(Value::Object(object)) => Ok(object),
+        _ => Err(SignatureError::Malformed),
+    }
 }
 
 /// jsonwebtoken panics if a program turns on both of its providers and chooses neither.

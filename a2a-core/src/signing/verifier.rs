@@ -39,7 +39,7 @@ impl KeySet {
         if card.signatures.len() > MAX_SIGNATURES {
             return Err(invalid(&format!("it is over the limit of {MAX_SIGNATURES} signatures")));
         }
-        let raw: Value = json::read(document.raw()).map_err(|it| invalid(&it.to_string()))?;
+        let raw: Value = json::value(document.raw()).map_err(|it| invalid(&it.to_string()))?;
         let mut payloads = Vec::new();
         for form in [Form::Whole, Form::Known, Form::Verbatim, Form::Pruned, Form::Old] {
             payloads.push(Payload::new(&raw, form)?);

@@ -235,3 +235,23 @@ fn no_key_in_data_or_metadata_has_a_meaning() {
     let message: a2akit_core::Message = a2akit_core::json::read(&sent.to_string()).unwrap();
     assert_eq!(json!(message), sent);
 }
+
+/// serde_json would read each layer's string as more JSON, until the stack is full.
+#[test]
+fn nesting_cannot_hide_in_strings() {
+    use a2akit_core::{CardDocument, GetTaskRequest, json as read, rest};
+
+    let layered = (0..200).fold("1".to_owned(), |inner, _| {
+        let inner = inner.replace('\\', "\\u005c").replace('"', "\\u0022");
+        format!(
+            r#"{}{{"$serde_json::private::RawValue":"{inner}"}}{}"#,
+            "[".repeat(120),
+            "]".repeat(120)
+        )
+    });
+    assert_eq!(read::value(&layered).unwrap().to_string().matches("\"$serde_json").count(), 200);
+    assert!(CardDocument::read(layered.as_bytes()).is_err());
+    assert!(read::read::<GetTaskRequest>(&format!(r#"{{"historyLength":{layered}}}"#)).is_err());
+    let error = rest::read_error(&format!(r#"{{"error":{{"code":500,"details":{layered}}}}}"#));
+    assert!(error.unwrap().data().is_some());
+}

@@ -68,7 +68,7 @@ pub fn card_object(card: &[u8]) -> Result<Map<String, Value>, A2AError> {
         A2AError::new(ErrorKind::InvalidCard, format!("the card is not valid JSON: {cause}"))
     };
     let text = json::checked_text(card, json::Bounds::default()).map_err(|e| invalid(&e))?;
-    match json::read(text).map_err(|error| invalid(&error))? {
+    match json::value(text).map_err(|error| invalid(&error))? {
         Value::Object(fields) => Ok(fields),
         _ => Err(A2AError::new(ErrorKind::InvalidCard, "the card must be a JSON object")),
     }

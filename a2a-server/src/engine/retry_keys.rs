@@ -10,7 +10,7 @@ use std::sync::Arc;
 use a2akit_core::protocol::IDEMPOTENCY_HEADER;
 use a2akit_core::{A2AError, ErrorKind, Id, Message, SendMessageRequest};
 use futures::future::Either;
-use tokio::sync::oneshot;
+use tokio::sync::{MutexGuard, oneshot};
 use tokio::time::Instant;
 
 use super::Engine;
@@ -137,10 +137,12 @@ fn retry_key(origin: &Origin, message: &Message) -> Result<Option<(Id, &'static 
 }
 
 impl Engine {
+    /// A repeat that has to wait gives up `door`, its place among the task's messages.
     pub(super) async fn claim_retry_key(
         self: &Arc<Self>,
         origin: &Origin,
         request: &SendMessageRequest,
+        door: &mut Option<MutexGuard<'_, ()>>,
     ) -> Result<Option<Either<Claim, Repeat>>, A2AError> {
         let Some((text, field)) = retry_key(origin, &request.message)? else { return Ok(None) };
         let key = StorageKey::new(origin.caller.owner(), &text);
@@ -156,7 +158,10 @@ impl Engine {
             match coordinator.claim_key(&claim.key, request, self.limits.retry_window).await? {
                 KeyClaim::Granted => return Ok(Some(Either::Left(claim))),
                 KeyClaim::Mismatched => return Err(mismatch()),
-                KeyClaim::Pending => tokio::time::sleep(pauses.next().unwrap_or_default()).await,
+                KeyClaim::Pending => {
+                    *door = None;
+                    tokio::time::sleep(pauses.next().unwrap_or_default()).await;
+                }
                 KeyClaim::Interrupted => {
                     claim.was_interrupted = true;
                     return Ok(Some(Either::Left(claim)));

@@ -31,14 +31,14 @@ impl Engine {
         let history_length = request.configuration.history_length;
         let task_id = request.message.task_id.as_ref();
         let live = task_id.map(|id| self.live_task(StorageKey::new(origin.caller.owner(), id)));
-        let (arrived, door) = match &live {
+        let (arrived, mut door) = match &live {
             Some(live) => (Some(unix_micros()), Some(live.door.lock().await)),
             None => (None, None),
         };
         let named = self.named_task(&origin, &request.message).await?;
         let claim = match already_in_its_task(&origin, &request.message, named.as_deref()) {
             Some(task_id) => Some(Either::Right(Repeat::of_task(task_id))),
-            None => self.claim_retry_key(&origin, &request).await?,
+            None => self.claim_retry_key(&origin, &request, &mut door).await?,
         };
         // A caller that names its tasks gives up soon, so its retry is told at once how things stand.
         let is_urgent = origin.names_its_tasks && matches!(claim, Some(Either::Right(_)));

@@ -17,6 +17,7 @@ use super::TurnLabel;
 use super::otlp::Exporter;
 use crate::ServerHandle;
 
+const EXPORTER: &str = "opentelemetry-otlp";
 /// For the lines that every user reads at start.
 const TARGET: &str = "a2akit";
 
@@ -31,6 +32,9 @@ impl Log {
         };
         let chosen = variable("RUST_LOG").and_then(|levels| levels.parse::<Targets>().ok());
         let levels = chosen.unwrap_or_else(|| Targets::new().with_default(LevelFilter::INFO));
+        // At DEBUG the exporter logs its URL, which may hold a password.
+        let is_talkative = levels.would_enable(EXPORTER, &Level::DEBUG);
+        let levels = levels.with_targets(is_talkative.then_some((EXPORTER, Level::INFO)));
         let has_spans = exporter.is_some() || levels.would_enable(SPANS, &Level::DEBUG);
         let subscriber = tracing_subscriber::registry()
             .with(exporter.as_ref().map(Exporter::layer))

@@ -50,7 +50,7 @@ pub(super) fn read_card_file(path: &Path) -> Result<CardFile> {
 
 /// The card as it was published, with its vendor fields.
 pub(super) fn card_value(document: &CardDocument) -> Value {
-    json::read(document.raw()).unwrap_or_default()
+    json::value(document.raw()).unwrap_or_default()
 }
 
 fn validate(path: &Path, for_emqx: bool, options: &Options) -> Result<()> {

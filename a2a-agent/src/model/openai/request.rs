@@ -55,7 +55,7 @@ fn message(message: &ChatMessage, fetches_image_urls: bool) -> Result<Value, A2A
 
 fn tool_call(call: &ToolCall) -> Value {
     // Servers parse earlier calls for their templates, and fail on one that the model got wrong.
-    let is_valid = serde_json::from_str::<Value>(&call.arguments).is_ok_and(|it| it.is_object());
+    let is_valid = a2akit_core::json::value(&call.arguments).is_ok_and(|it| it.is_object());
     let arguments = if is_valid { &call.arguments } else { "{}" };
     let mut written = Value::Object(call.extra.clone());
     written["id"] = call.id.as_str().into();

@@ -56,7 +56,7 @@ impl KeyServer {
     }
 
     async fn discover(&self, url: &Url, issuer: &str) -> Result<Url> {
-        let found: Value = serde_json::from_slice(&self.get(url).await?)?;
+        let found: Value = a2akit_core::json::value(self.get(url).await?)?;
         let [named, keys_url] = ["issuer", "jwks_uri"].map(|key| found[key].as_str().unwrap_or(""));
         ensure!(named == issuer, "it names the issuer \"{named:.200}\", not \"{issuer}\"");
         Ok(urls::parse_secure(keys_url, "its jwks_uri")?)

@@ -13,7 +13,7 @@ use crate::storage::sql::link::{Column, Link, cells, key_rows};
 
 /// A key lasts while its first send runs, and its time counts from its task's last status.
 pub(in crate::storage::sql) const IS_EXPIRED: &str = "{now} - since > lifetime
-    AND (outcome IS NOT NULL OR NOT EXISTS (SELECT 1 FROM a2a_replicas WHERE id = holder))
+    AND (COALESCE(outcome, '') <> '' OR NOT EXISTS (SELECT 1 FROM a2a_replicas WHERE id = holder))
     AND NOT EXISTS (SELECT 1 FROM a2a_leases l WHERE l.task = answered_task)
     AND NOT EXISTS (SELECT 1 FROM a2a_tasks t WHERE t.task = answered_task AND {now} - t.tick / 1000000 <= lifetime)";
 
