@@ -249,7 +249,7 @@ fn nesting_cannot_hide_in_strings() {
             "]".repeat(120)
         )
     });
-    assert_eq!(read::value(&layered).unwrap().to_string().matches("\"$serde_json").count(), 200);
+    assert_eq!(read::value(&layered).unwrap().to_string().matches("$serde_json").count(), 200);
     assert!(CardDocument::read(layered.as_bytes()).is_err());
     assert!(read::read::<GetTaskRequest>(&format!(r#"{{"historyLength":{layered}}}"#)).is_err());
     let error = rest::read_error(&format!(r#"{{"error":{{"code":500,"details":{layered}}}}}"#));
