@@ -7,7 +7,7 @@ pub mod iot_ops;
 pub mod transcript;
 pub mod weather;
 
-/// Runs the code on the one page of the manual that needs a2actl as a library.
+// The one page that needs a2actl as a library. A doc comment here would hide its name from failures.
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/dashboard.md")]
 mod dashboard {}
