@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use a2akit_core::AgentCard;
 use anyhow::Result;
 use async_trait::async_trait;
 
@@ -40,6 +41,9 @@ pub trait AgentExecutor: Send + Sync + 'static {
     async fn cancel(&self, _context: RequestContext, _events: SessionEventProcessor) -> Result<()> {
         Ok(())
     }
+
+    /// Adds to the agent's card what the executor itself provides, such as an extension.
+    fn describe(&self, _card: &mut AgentCard) {}
 }
 
 #[async_trait]
@@ -50,6 +54,10 @@ impl<E: AgentExecutor + ?Sized> AgentExecutor for Arc<E> {
 
     async fn cancel(&self, context: RequestContext, events: SessionEventProcessor) -> Result<()> {
         (**self).cancel(context, events).await
+    }
+
+    fn describe(&self, card: &mut AgentCard) {
+        (**self).describe(card);
     }
 }
 

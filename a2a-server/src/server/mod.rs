@@ -44,7 +44,8 @@ pub(crate) struct Settings {
 
 impl A2AServer {
     /// A server with the default settings.
-    pub fn new(executor: impl AgentExecutor, card: AgentCard) -> Self {
+    pub fn new(executor: impl AgentExecutor, mut card: AgentCard) -> Self {
+        executor.describe(&mut card);
         Self { executor: Box::new(executor), card, settings: Settings::default() }
     }
 
@@ -69,7 +70,8 @@ impl A2AServer {
     }
 
     /// Sets a fuller card that only authenticated callers can get.
-    pub fn extended_card(mut self, card: AgentCard) -> Self {
+    pub fn extended_card(mut self, mut card: AgentCard) -> Self {
+        self.executor.describe(&mut card);
         self.settings.extended_card = Some(card);
         self
     }
