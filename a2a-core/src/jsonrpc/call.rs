@@ -23,6 +23,8 @@ pub struct Call<'a> {
     params: Option<Params<'a>>,
 }
 
+// Large only where serde_json keeps the order of keys. A box would cost each call an allocation.
+#[allow(clippy::large_enum_variant)]
 enum Params<'a> {
     Read(Request),
     /// They came before the method, or do not fit it.
