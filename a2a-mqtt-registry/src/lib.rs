@@ -28,22 +28,23 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! The source has one folder for each of the crate's jobs: `connection` talks to the broker,
+//! `discovery` publishes and follows cards, and [`calls`] carries requests and replies.
 
 mod address;
 pub mod calls;
-mod directory;
-mod editor;
-mod mqtt;
-mod presence;
-mod registration;
-mod subscription;
-mod validation;
+mod connection;
+mod discovery;
 
 pub use address::AgentAddress;
-pub use directory::{AgentEntry, Directory, DirectoryEvent, DirectoryWatch, Query, UnreadableCard};
-pub use editor::CardEditor;
-pub use mqtt::BrokerOptions;
-pub use presence::{AgentStatus, StatusSource};
-pub use registration::{Departure, Registration, RegistrationOptions, RegistrationState};
-pub use subscription::{Subscription, TopicMessage};
-pub use validation::{CardProblem, CardReport, card_object, card_problems};
+pub use connection::{BrokerOptions, Subscription, TopicMessage};
+pub use discovery::directory::{
+    AgentEntry, Directory, DirectoryEvent, DirectoryWatch, Query, UnreadableCard,
+};
+pub use discovery::editor::CardEditor;
+pub use discovery::presence::{AgentStatus, StatusSource};
+pub use discovery::registration::{
+    Departure, Registration, RegistrationOptions, RegistrationState,
+};
+pub use discovery::validation::{CardProblem, CardReport, card_object, card_problems};

@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use super::{Replier, STOP};
 use crate::AgentAddress;
 use crate::address::check_part;
-use crate::mqtt::{Connection, Intercept, Request, Sender, Topics, user_property};
+use crate::connection::{Connection, Intercept, Request, Sender, Topics, user_property};
 
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_CORRELATION_BYTES: usize = 1024;

@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::{IS_LAST, RESPONDER_ID, SEQUENCE_NUMBER};
 use crate::AgentAddress;
-use crate::mqtt::{Receipt, Sender};
+use crate::connection::{Receipt, Sender};
 
 /// How long a reply waits for the broker to come back. By then its requester has asked anew.
 const RECONNECT_TIMEOUT: Duration = Duration::from_secs(30);

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::{IS_LAST, Outgoing, RESPONDER_ID, SEQUENCE_NUMBER, STOP, Switchboard};
-use crate::mqtt::{Receipt, user_property};
+use crate::connection::{Receipt, user_property};
 use crate::{AgentAddress, Directory};
 
 /// The replies to a request. Dropping this stops them.

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::{CallTimeouts, Outgoing, Replies, Switchboard};
 use crate::address::check_part;
-use crate::mqtt::Endpoint;
+use crate::connection::Endpoint;
 use crate::{AgentAddress, AgentStatus, Directory};
 
 /// The profile's own health check. Any reply, an error too, shows that the agent is there.

@@ -9,7 +9,7 @@ use rumqttc::v5::mqttbytes::v5::Publish;
 use tokio::sync::{OnceCell, mpsc};
 
 use crate::AgentAddress;
-use crate::mqtt::{Connection, Endpoint, Request, Sender};
+use crate::connection::{Connection, Endpoint, Request, Sender};
 
 /// A reader that is this many replies behind loses its call, and asks again when it is ready.
 const MAX_UNREAD_REPLIES: usize = 1 << 15;

@@ -22,7 +22,7 @@ pub use self::departure::Departure;
 use self::departure::Stop;
 use self::keeper::Keeper;
 use crate::calls::{Desk, Responder, Service};
-use crate::mqtt::Connection;
+use crate::connection::Connection;
 use crate::{AgentAddress, BrokerOptions};
 
 /// Where to register, and as whom.

@@ -1,12 +1,15 @@
-//! Reaching a broker: its settings, and one connection to it at a time.
+//! Connecting to a broker: its options, its topics, and one network connection at a time.
+//!
+//! This is the lowest layer of the crate. It knows nothing of cards or calls.
 
-mod connection;
 mod driver;
 mod endpoint;
 mod failure;
 mod options;
 mod route;
 mod sender;
+mod session;
+mod subscription;
 mod tls;
 mod topics;
 
@@ -16,12 +19,13 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use rumqttc::v5::mqttbytes::v5::Publish;
 use tokio::time::Instant;
 
-pub(crate) use connection::Connection;
 pub(crate) use driver::Intercept;
 pub(crate) use endpoint::Endpoint;
 pub use options::BrokerOptions;
 pub(crate) use route::Route;
 pub(crate) use sender::{Receipt, Request, Sender};
+pub(crate) use session::Connection;
+pub use subscription::{Subscription, TopicMessage};
 pub(crate) use topics::Topics;
 
 /// The first user property of this name. EMQX may repeat one, and puts its own first.

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 
 use super::card::OwnCard;
 use super::lookout::{RETAINED_DELAY, Sighting};
-use crate::mqtt::{Connection, Endpoint, Request};
-use crate::presence::Presence;
+use crate::connection::{Connection, Endpoint, Request};
+use crate::discovery::presence::Presence;
 use crate::{AgentAddress, AgentStatus, StatusSource};
 
 /// A process that is still online after this long is staying, not a sibling about to stop.

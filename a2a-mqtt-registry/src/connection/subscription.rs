@@ -4,7 +4,7 @@ use a2akit_core::A2AError;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep_until};
 
-use crate::mqtt::{Backoff, Connection, Endpoint, Request};
+use crate::connection::{Backoff, Connection, Endpoint, Request};
 use crate::{AgentAddress, BrokerOptions};
 
 /// The messages under a topic filter, on a connection of their own that comes back by itself.

@@ -9,8 +9,8 @@ use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{LastWill, LastWillProperties, Publish, PublishProperties};
 use url::{Host, Url};
 
-use crate::mqtt::{Request, Route};
-use crate::presence::Presence;
+use crate::connection::{Request, Route};
+use crate::discovery::presence::Presence;
 use crate::{AgentStatus, StatusSource};
 
 /// The will is the whole card, and MQTT gives a will's length two bytes.

@@ -12,8 +12,8 @@ use super::RegistrationState;
 use super::ballot::{Ballot, ROUND};
 use super::card::OwnCard;
 use super::reporter::Reporter;
-use crate::mqtt::{Connection, Request};
-use crate::presence::Presence;
+use crate::connection::{Connection, Request};
+use crate::discovery::presence::Presence;
 use crate::{AgentStatus, StatusSource};
 
 /// How long an address must look free. In the middle of a takeover it does so for a moment.

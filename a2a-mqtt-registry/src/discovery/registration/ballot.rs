@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::AgentAddress;
-use crate::mqtt::{Connection, Endpoint};
+use crate::connection::{Connection, Endpoint};
 
 /// How long a candidate must keep the client id. One that comes later still sees the winner's card.
 const TERM: Duration = Duration::from_millis(150);

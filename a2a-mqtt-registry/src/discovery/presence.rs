@@ -6,7 +6,7 @@ use std::str::FromStr;
 use a2akit_core::A2AError;
 use rumqttc::v5::mqttbytes::v5::Publish;
 
-use crate::mqtt::user_property;
+use crate::connection::user_property;
 
 const STATUS: &str = AgentStatus::PROPERTY;
 const STATUS_SOURCE: &str = StatusSource::PROPERTY;

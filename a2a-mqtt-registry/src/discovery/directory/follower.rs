@@ -12,7 +12,7 @@ use super::snapshot::{Ending, Session};
 use super::store::Store;
 use crate::AgentAddress;
 use crate::calls::Requester;
-use crate::mqtt::{Backoff, Endpoint};
+use crate::connection::{Backoff, Endpoint};
 
 /// Changes made through EMQX's admin API reach no subscriber.
 const RESYNC_INTERVAL: Duration = Duration::from_secs(300);

@@ -7,7 +7,7 @@ use rumqttc::v5::mqttbytes::v5::Publish;
 
 use super::AgentEntry;
 use super::store::{Holding, Store};
-use crate::presence::Presence;
+use crate::discovery::presence::Presence;
 
 /// Sixteen times what EMQX takes by default.
 const MAX_CARD_BYTES: usize = 1 << 20;

@@ -13,8 +13,8 @@ use super::lookout::RETAINED_DELAY;
 use super::reporter::Reporter;
 use crate::AgentStatus;
 use crate::calls::Desk;
-use crate::mqtt::{Connection, Request};
-use crate::presence::Presence;
+use crate::connection::{Connection, Request};
+use crate::discovery::presence::Presence;
 
 const READ_BACK_TIME: Duration = Duration::from_secs(2);
 /// Keeps a broker that marks every copy offline from causing a flood.

@@ -13,10 +13,10 @@ use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
-use super::connection::MAX_QUEUED_REQUESTS;
 use super::driver::{Link, Waiter};
 use super::endpoint::BrokerUrl;
 use super::failure;
+use super::session::MAX_QUEUED_REQUESTS;
 
 const ACK_TIMEOUT: Duration = Duration::from_secs(10);
 /// Calls may have this many messages unacknowledged. The rest of the queue is for the card.

@@ -7,7 +7,7 @@ use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::Publish;
 use tokio::time::timeout;
 
-use crate::mqtt::{Connection, Request};
+use crate::connection::{Connection, Request};
 use crate::{AgentAddress, AgentStatus, BrokerOptions, Directory, Query};
 
 /// Longer than a displaced agent waits before it takes its address back.

@@ -17,7 +17,7 @@ use super::intake::take_in;
 use super::store::Store;
 use crate::AgentAddress;
 use crate::calls::{Requester, Switchboard};
-use crate::mqtt::{Connection, Endpoint, Request};
+use crate::connection::{Connection, Endpoint, Request};
 
 const LATE_MARKER_INTERVAL: Duration = Duration::from_millis(250);
 /// After this long with no card and no marker, the broker is taken not to pass markers on.

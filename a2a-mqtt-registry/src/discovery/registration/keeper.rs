@@ -18,7 +18,7 @@ use super::tenure::Tenure;
 use super::{RegistrationOptions, RegistrationState};
 use crate::AgentAddress;
 use crate::calls::Desk;
-use crate::mqtt::{Backoff, Connection, Endpoint, Intercept, Route};
+use crate::connection::{Backoff, Connection, Endpoint, Intercept, Route};
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -4,7 +4,7 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use a2akit_core::A2AError;
 use tokio::time::timeout;
 
-use super::connection::CONNECT_TIMEOUT;
+use super::session::CONNECT_TIMEOUT;
 use super::{Endpoint, failure};
 
 /// The two ends of the way to a broker.
