@@ -19,7 +19,7 @@ pub use outgoing::{CallTimeouts, Outgoing};
 pub use replier::Replier;
 pub use replies::Replies;
 pub(crate) use requester::Requester;
-pub(crate) use switchboard::Switchboard;
+use switchboard::Switchboard;
 
 /// The extension by which a card names its agent's pool, in the parameter [`POOL_PARAMETER`].
 pub const POOL_EXTENSION: &str = "urn:a2akit:extension:mqtt-pool:v1";

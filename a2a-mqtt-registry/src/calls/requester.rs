@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::{CallTimeouts, Outgoing, Replies, Switchboard};
 use crate::address::check_part;
-use crate::connection::Endpoint;
+use crate::connection::{Connection, Endpoint};
 use crate::{AgentAddress, AgentStatus, Directory};
 
 /// The profile's own health check. Any reply, an error too, shows that the agent is there.
@@ -29,9 +29,11 @@ impl Requester {
         Self { endpoint, board: Mutex::default(), holders: Mutex::default() }
     }
 
-    /// Gives the connection on which calls are made from now on, or says that there is none.
-    pub(crate) fn plug_in(&self, board: Option<Arc<Switchboard>>) {
-        *self.board.lock() = board;
+    /// Opens the connection on which calls are made for as long as it lasts.
+    pub(crate) async fn connect(&self, client: &AgentAddress) -> Result<Connection, A2AError> {
+        let (connection, board) = Switchboard::connect(&self.endpoint, client).await?;
+        *self.board.lock() = Some(board);
+        Ok(connection)
     }
 
     pub(super) fn note_holder(&self, outgoing: &Outgoing, holder: &AgentAddress) {
@@ -84,7 +86,7 @@ impl Directory {
     pub async fn call(&self, outgoing: Outgoing) -> Result<Replies, A2AError> {
         let requester = self.requester();
         let unreachable = |problem: String| A2AError::new(ErrorKind::Unreachable, problem);
-        let board = requester.board.lock().clone();
+        let board = requester.board.lock().clone().filter(|board| board.is_connected());
         let board = board.ok_or_else(|| {
             unreachable(format!("the broker at {} is not connected", requester.endpoint.url))
         })?;

@@ -26,6 +26,7 @@ pub(crate) struct Switchboard {
 struct State {
     calls: HashMap<u64, mpsc::Sender<Publish>>,
     last_call: u64,
+    has_ended: bool,
     /// Whether the last request to each topic got a reply.
     answered: Recent<String, bool>,
 }
@@ -35,7 +36,9 @@ struct Plug(Arc<Switchboard>);
 
 impl Drop for Plug {
     fn drop(&mut self) {
-        self.0.state.lock().calls.clear();
+        let mut state = self.0.state.lock();
+        state.has_ended = true;
+        state.calls.clear();
     }
 }
 
@@ -68,6 +71,10 @@ impl Switchboard {
             calls.remove(&call);
         }
         None
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        !self.state.lock().has_ended
     }
 
     pub(super) fn sender(&self) -> &Arc<Sender> {

@@ -65,7 +65,6 @@ impl Follower {
         let mut backoff = Backoff::new();
         while let Some(Err(error)) = stop.run_until_cancelled(self.follow(&mut session)).await {
             drop(session);
-            self.requester.plug_in(None);
             self.store.complete.send_replace(false);
             match stop.run_until_cancelled(self.reconnect(error, &mut backoff)).await {
                 Some(next) => session = next,
@@ -81,7 +80,7 @@ impl Follower {
         tracing::warn!(%error, "the directory is reconnecting");
         let mut logged = None;
         loop {
-            match self.connect().await.inspect_err(|_| self.requester.plug_in(None)) {
+            match self.connect().await {
                 Ok(session) => return session,
                 // A long outage gets one line, not one for each attempt.
                 Err(error) if logged.replace(error.kind()) == Some(error.kind()) => {}

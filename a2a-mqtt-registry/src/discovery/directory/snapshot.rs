@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 use super::intake::take_in;
 use super::store::Store;
 use crate::AgentAddress;
-use crate::calls::{Requester, Switchboard};
+use crate::calls::Requester;
 use crate::connection::{Connection, Endpoint, Request};
 
 const LATE_MARKER_INTERVAL: Duration = Duration::from_millis(250);
@@ -50,8 +50,7 @@ impl Session {
         store: Arc<Store>,
         requester: &Requester,
     ) -> Result<Self, A2AError> {
-        let (connection, board) = Switchboard::connect(&endpoint, client).await?;
-        requester.plug_in(Some(board));
+        let connection = requester.connect(client).await?;
         let marker_topic = endpoint.topics.marker(client);
         // A refusal shows as markers that never come, and costs only the proof of completeness.
         connection.send([Request::Subscribe(vec![marker_topic.clone()])]);
