@@ -91,6 +91,77 @@ async fn a_token_for_another_purpose_is_refused() {
 }
 
 #[tokio::test]
+async fn cognitos_access_tokens_name_the_audience_as_client_id() {
+    let issuer = Issuer::start().await;
+    let guard = issuer.authenticator().also_audience("second").scopes(["agent/read"]);
+    let token = |client_id: &str, token_use: Option<&str>| {
+        issuer.token(json!({
+            "aud": null, "client_id": client_id, "token_use": token_use, "scope": "agent/read",
+            "auth_time": now(),
+        }))
+    };
+    for client_id in [AUDIENCE, "second"] {
+        show(&guard, &token(client_id, Some("access"))).await.unwrap();
+    }
+    let error = show(&guard, &token("third", Some("access"))).await.unwrap_err();
+    assert!(error.message().ends_with("its client_id does not name agent or second"), "{error}");
+
+    let for_another_api = json!({"aud": "other", "client_id": AUDIENCE, "token_use": "access"});
+    for token in [token(AUDIENCE, None), issuer.token(for_another_api)] {
+        assert_eq!(refusal(&guard, &token).await, ErrorKind::Unauthenticated);
+    }
+}
+
+#[tokio::test]
+async fn the_roles_of_an_entra_application_are_its_scopes() {
+    let issuer = Issuer::start().await;
+    let guard = issuer.authenticator().scopes(["Agent.Call"]);
+    for claims in [
+        json!({"tid": "t", "ver": "2.0", "azp": "app", "roles": ["Agent.Call"]}),
+        json!({"tid": "t", "ver": "2.0", "azp": AUDIENCE, "roles": ["Agent.Call"]}),
+        json!({"tid": "t", "ver": "1.0", "appid": "app", "roles": ["Agent.Call"]}),
+    ] {
+        assert_eq!(show(&guard, &issuer.token(claims)).await.unwrap().scopes(), ["Agent.Call"]);
+    }
+    for claims in [
+        json!({"tid": "t", "ver": "2.0", "azp": "app", "roles": ["Agent.Read"]}),
+        json!({"tid": "t", "ver": "2.0", "azp": "app", "roles": ["Agent.Call"], "scp": "Other"}),
+        json!({"roles": ["Agent.Call"]}),
+    ] {
+        assert_eq!(refusal(&guard, &issuer.token(claims)).await, ErrorKind::PermissionDenied);
+    }
+}
+
+#[tokio::test]
+async fn an_id_token_passes_only_if_the_author_asks() {
+    let issuer = Issuer::start().await;
+    let (strict, lenient) = (issuer.authenticator(), issuer.authenticator().accept_id_tokens());
+    for id_token in [
+        json!({"token_use": "id"}),
+        json!({"typ": "ID", "scope": "openid"}),
+        json!({"at_hash": "x", "client_id": AUDIENCE}),
+        json!({"tid": "t", "ver": "2.0", "roles": ["Admin"]}),
+        json!({"azp": AUDIENCE}),
+        json!({"nonce": "n"}),
+        json!({"auth_time": now()}),
+        json!({"sid": "s"}),
+    ] {
+        let token = issuer.token(id_token);
+        let error = show(&strict, &token).await.unwrap_err();
+        assert!(error.message().contains("it is an ID token"), "{error}");
+        show(&lenient, &token).await.unwrap();
+    }
+    for access_token in [
+        json!({"typ": "Bearer", "nonce": "n", "azp": AUDIENCE}),
+        json!({"scp": ["read"], "auth_time": now()}),
+        json!({"client_id": "app", "auth_time": now(), "sid": "s"}),
+        json!({"azp": "app"}),
+    ] {
+        show(&strict, &issuer.token(access_token)).await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn only_the_issuers_signature_counts() {
     let issuer = Issuer::start().await;
     let (guard, claims) = (issuer.authenticator(), issuer.claims(json!({})));

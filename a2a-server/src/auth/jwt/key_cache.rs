@@ -11,7 +11,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::task::JoinHandle;
 use tokio::time::Instant;
 
-use super::claims::Pass;
+use super::claims::VerifiedToken;
 use super::key_server::KeyServer;
 
 const REMEMBERED_TOKENS: usize = 10_000;
@@ -42,7 +42,7 @@ impl Default for KeyRefresh {
 pub(super) struct Keys {
     pub(super) set: KeySet,
     /// The tokens that these keys have verified. They go with the keys, so none outlives its own.
-    pub(super) passes: Cache<String, Pass>,
+    pub(super) verified: Cache<String, VerifiedToken>,
     fetched: Instant,
 }
 
@@ -116,8 +116,8 @@ impl KeyCache {
             let is_failing = fetched.is_err();
             match fetched {
                 Ok(set) => {
-                    let (passes, fetched) = (Cache::new(REMEMBERED_TOKENS), Instant::now());
-                    cache.keys.store(Some(Arc::new(Keys { set, passes, fetched })));
+                    let (verified, fetched) = (Cache::new(REMEMBERED_TOKENS), Instant::now());
+                    cache.keys.store(Some(Arc::new(Keys { set, verified, fetched })));
                 }
                 Err(error) => {
                     let cause = a2akit_core::printable(&format!("{error:#}")).into_owned();

@@ -13,13 +13,13 @@ use a2akit_core::{A2AError, AgentCard, ErrorKind, SecurityScheme, SignatureError
 use async_trait::async_trait;
 use http::HeaderMap;
 
-use self::claims::{Expected, Pass};
+use self::claims::{Expected, VerifiedToken};
 use self::key_cache::KeyCache;
 pub use self::key_cache::KeyRefresh;
 use self::key_server::{KeyServer, Location};
 use super::{Authenticator, Caller, bearer_token, offer, unauthenticated};
 
-/// Accepts the JWTs that one issuer has signed for this agent. The caller's name is `sub`.
+/// Accepts the access tokens that one issuer has signed for this agent. The caller's name is `sub`.
 ///
 /// A token needs a signature by one of the issuer's keys, the right `iss` and `aud`, and an `exp` and
 /// `nbf` that allow it now. The keys are fetched when the first token arrives, and kept as
@@ -41,7 +41,8 @@ pub struct JwtAuthenticator {
 
 impl JwtAuthenticator {
     /// For an OpenID Connect issuer, whose discovery document says where its keys are. `issuer` is
-    /// exactly the tokens' `iss`, and `audience` is what their `aud` calls this agent.
+    /// exactly the tokens' `iss`, and `audience` is what their `aud` calls this agent. For Amazon
+    /// Cognito, it is the app client's id.
     pub fn oidc(issuer: &str, audience: &str) -> Result<Self, A2AError> {
         let url = format!("{}/.well-known/openid-configuration", issuer.trim_end_matches('/'));
         let url = urls::parse_secure(&url, "the issuer")?;
@@ -58,17 +59,34 @@ impl JwtAuthenticator {
             let problem = "to check JWTs takes both an issuer and an audience";
             return Err(A2AError::invalid_config(problem));
         }
-        let (issuer, audience) = (issuer.to_owned(), audience.to_owned());
         Ok(Self {
-            expected: Expected { issuer, audience, leeway: Duration::from_secs(60) },
+            expected: Expected {
+                issuer: issuer.to_owned(),
+                audiences: vec![audience.to_owned()],
+                leeway: Duration::from_secs(60),
+                accepts_id_tokens: false,
+            },
             scopes: Vec::new(),
             refresh: KeyRefresh::default(),
             keys: Arc::new(KeyCache::new(KeyServer::new(location, &[])?)),
         })
     }
 
-    /// Requires all of these in the token's `scope` or `scp`. A caller that lacks one gets
-    /// `PermissionDenied`.
+    /// Accepts tokens for this audience too, such as those of a second Cognito app client.
+    pub fn also_audience(mut self, audience: impl Into<String>) -> Self {
+        self.expected.audiences.extend(Some(audience.into()).filter(|it| !it.is_empty()));
+        self
+    }
+
+    /// Accepts ID tokens too. They prove that a user has signed in, and not that the user has let
+    /// anyone call this agent. Use this for issuers that give nothing else, such as Firebase.
+    pub fn accept_id_tokens(mut self) -> Self {
+        self.expected.accepts_id_tokens = true;
+        self
+    }
+
+    /// Requires all of these in the token's `scope` or `scp`, or in the `roles` of an Entra ID
+    /// token for an application. A caller that lacks one gets `PermissionDenied`.
     pub fn scopes(mut self, scopes: impl IntoIterator<Item: Into<String>>) -> Self {
         self.scopes = scopes.into_iter().map(Into::into).collect();
         self
@@ -94,19 +112,19 @@ impl JwtAuthenticator {
         Ok(self)
     }
 
-    async fn pass_for(&self, token: &str) -> Result<Pass, A2AError> {
+    async fn verify(&self, token: &str) -> Result<VerifiedToken, A2AError> {
         let mut keys = self.keys.current(self.refresh).await?;
-        if let Some(pass) = keys.passes.get(token) {
-            return Ok(pass);
+        if let Some(verified) = keys.verified.get(token) {
+            return Ok(verified);
         }
         let mut claims = keys.set.signed_claims(token);
         if claims == Err(SignatureError::UnknownKey) {
             keys = self.keys.refreshed(self.refresh).await?;
             claims = keys.set.signed_claims(token);
         }
-        let pass = self.expected.admit(claims.map_err(refusal)?)?;
-        keys.passes.insert(token.to_owned(), pass.clone());
-        Ok(pass)
+        let verified = self.expected.check(claims.map_err(refusal)?)?;
+        keys.verified.insert(token.to_owned(), verified.clone());
+        Ok(verified)
     }
 }
 
@@ -118,7 +136,7 @@ impl Authenticator for JwtAuthenticator {
         if token.split('.').count() != 3 {
             return Err(refusal(SignatureError::Malformed));
         }
-        let caller = self.pass_for(token).await?.caller_now()?;
+        let caller = self.verify(token).await?.caller_now()?;
         match self.scopes.iter().find(|scope| !caller.has_scope(scope)) {
             Some(scope) => Err(A2AError::new(
                 ErrorKind::PermissionDenied,
