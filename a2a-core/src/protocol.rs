@@ -14,6 +14,13 @@ pub const A2A_JSON: &str = "application/a2a+json";
 pub const IDEMPOTENCY_HEADER: &str = "idempotency-key";
 /// The extension by which a card declares that [`IDEMPOTENCY_HEADER`] is honoured.
 pub const IDEMPOTENCY_EXTENSION: &str = "urn:a2akit:extension:idempotency-key:v1";
+/// The extension by which an operator asks `ListTasks` for every caller's tasks.
+pub const OPERATOR_EXTENSION: &str = "urn:a2akit:extension:operator:v1";
+/// The key in a task's metadata under which an operator finds its owner's name. The name is empty
+/// for an anonymous caller.
+pub const OWNER_KEY: &str = "urn:a2akit:extension:operator:v1/owner";
+/// The key in a failed task's metadata under which an operator finds the cause.
+pub const FAILURE_KEY: &str = "urn:a2akit:extension:operator:v1/failure";
 /// Where an agent's card is served.
 pub const CARD_PATH: &str = "/.well-known/agent-card.json";
 /// Where agents before A2A 0.3 served their card.

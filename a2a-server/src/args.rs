@@ -59,6 +59,12 @@ pub struct ServerArgs {
         hide_env_values = true
     )]
     pub token: Vec<Secret>,
+    /// A caller who may see, answer and cancel every caller's tasks (repeats, or separated by commas)
+    #[arg(long, env = "A2A_OPERATOR", value_name = "NAME", value_delimiter = ',')]
+    pub operator: Vec<String>,
+    /// An origin whose web pages may call this agent, as https://app.example (repeats, or separated by commas)
+    #[arg(long, env = "A2A_CORS", value_name = "ORIGIN", value_delimiter = ',')]
+    pub cors: Vec<String>,
     /// Listen on more than loopback, or take calls through a remote broker, with no authentication
     #[arg(long, env = "A2A_ALLOW_ANONYMOUS", value_parser = clap::builder::BoolishValueParser::new())]
     pub allow_anonymous: bool,
@@ -92,6 +98,9 @@ pub struct ServerArgs {
     /// At shutdown, go on serving for this long while /readyz answers 503, as 5s
     #[arg(long, env = "A2A_SHUTDOWN_NOTICE", value_name = "TIME", value_parser = crate::store_args::duration)]
     pub shutdown_notice: Option<std::time::Duration>,
+    /// At shutdown, let running turns go on for this long [default: 10s]
+    #[arg(long, env = "A2A_SHUTDOWN_GRACE", value_name = "TIME", value_parser = crate::store_args::duration)]
+    pub shutdown_grace: Option<std::time::Duration>,
 }
 
 impl ServerArgs {
@@ -132,6 +141,10 @@ impl ServerArgs {
             let tokens: anyhow::Result<Vec<_>> = self.token.iter().map(named_token).collect();
             server = server.authenticator(BearerTokens::new(tokens?));
         }
+        for name in &self.operator {
+            server = server.operator(name.trim());
+        }
+        server = server.cors(&self.cors);
         if self.allow_anonymous {
             server = server.allow_anonymous();
         }
@@ -151,7 +164,12 @@ impl ServerArgs {
         if let (Some(chain), Some(key)) = (&self.tls_cert, &self.tls_key) {
             server = server.tls(chain, key);
         }
-        server = self.shutdown_notice.into_iter().fold(server, A2AServer::shutdown_notice);
+        if let Some(notice) = self.shutdown_notice {
+            server = server.shutdown_notice(notice);
+        }
+        if let Some(grace) = self.shutdown_grace {
+            server = server.shutdown_grace(grace);
+        }
         if self.metrics_token.is_some() || self.open_metrics {
             server = self.with_metrics(server)?;
         }

@@ -1,14 +1,21 @@
 //! The card that callers get: the author's, completed from what the server really serves.
 
 use std::borrow::Cow;
+use std::sync::Arc;
+use std::time::SystemTime;
 
 use a2akit_core::protocol::{self, IDEMPOTENCY_EXTENSION, Version};
 use a2akit_core::v0_3::card_with_old_fields;
-use a2akit_core::{A2AError, AgentCard, AgentExtension, AgentInterface, CardDocument, Id};
+use a2akit_core::{
+    A2AError, AgentCard, AgentExtension, AgentInterface, CardDocument, CardSigner, Id,
+};
 use serde_json::{Value, json};
 
-use crate::http::RPC_PATH;
-use crate::service::Service;
+use crate::auth::Authenticator;
+use crate::modes::Modes;
+
+/// Where JSON-RPC and REST are served, below an agent's base URL.
+pub(crate) const RPC_PATH: &str = "/a2a";
 
 /// Where an agent is reached.
 #[derive(Clone, Copy)]
@@ -20,13 +27,46 @@ pub(crate) struct Place<'a> {
 }
 
 impl Place<'_> {
-    fn base_url(self) -> String {
+    pub(crate) fn base_url(self) -> String {
         self.name
             .map_or_else(|| self.site_url.to_owned(), |name| format!("{}/{name}", self.site_url))
     }
 }
 
-impl Service {
+/// An agent's cards, and the settings that they describe.
+pub(crate) struct Cards {
+    /// The cards as their author wrote them.
+    pub(crate) card: AgentCard,
+    pub(crate) extended_card: Option<AgentCard>,
+    /// The public card by version, where it does not depend on the request.
+    pub(crate) fixed_cards: Option<[CardDocument; 2]>,
+    pub(crate) modified: SystemTime,
+    pub(crate) signer: Option<Arc<CardSigner>>,
+    pub(crate) modes: Modes,
+    pub(crate) authenticators: Vec<Arc<dyn Authenticator>>,
+    pub(crate) speaks_v0_3: bool,
+    /// The registry through whose broker the agent takes calls.
+    #[cfg(feature = "mqtt")]
+    pub(crate) broker: Option<a2akit_mqtt_registry::RegistrationOptions>,
+}
+
+impl Cards {
+    /// The same settings with another public card, which has not been rendered yet.
+    pub(crate) fn with_card(&self, card: AgentCard) -> Self {
+        Self {
+            modes: Modes::declared_by(&card, self.extended_card.as_ref()),
+            card,
+            extended_card: self.extended_card.clone(),
+            fixed_cards: None,
+            modified: SystemTime::now(),
+            signer: self.signer.clone(),
+            authenticators: self.authenticators.clone(),
+            speaks_v0_3: self.speaks_v0_3,
+            #[cfg(feature = "mqtt")]
+            broker: self.broker.clone(),
+        }
+    }
+
     pub(crate) fn streams(&self) -> bool {
         self.card.capabilities.streaming != Some(false)
     }
@@ -77,7 +117,7 @@ impl Service {
         card.supported_interfaces.splice(..0, own);
 
         #[cfg(feature = "mqtt")]
-        self.broker.iter().for_each(|registry| crate::mqtt::describe(&mut card, registry));
+        self.broker.iter().for_each(|registry| describe_broker(&mut card, registry));
 
         // Whatever the author had signed, this is another card now.
         card.signatures.clear();
@@ -99,11 +139,36 @@ impl Service {
         let mut interfaces =
             vec![AgentInterface::json_rpc(&url), AgentInterface::new(&url, protocol::REST)];
         #[cfg(feature = "grpc")]
-        interfaces.extend(crate::http::grpc_interface(place));
+        interfaces.extend(grpc_interface(place));
         if self.speaks_v0_3 {
             let protocol_version = Version::V0_3.as_str().to_owned();
             interfaces.push(AgentInterface { protocol_version, ..AgentInterface::json_rpc(url) });
         }
         interfaces
+    }
+}
+
+/// The entry for gRPC. It is a bare `host:port`, the one form that every SDK can dial, and so
+/// there is none for a server that is reached under a path.
+#[cfg(feature = "grpc")]
+fn grpc_interface(place: Place<'_>) -> Option<AgentInterface> {
+    let url = url::Url::parse(place.site_url).ok().filter(|url| url.path() == "/")?;
+    let address = format!("{}:{}", url.host_str()?, url.port_or_known_default()?);
+    let tenant = place.name.cloned();
+    Some(AgentInterface { tenant, ..AgentInterface::new(address, protocol::GRPC) })
+}
+
+/// Puts on the card that the agent takes calls through this broker.
+#[cfg(feature = "mqtt")]
+fn describe_broker(card: &mut AgentCard, registry: &a2akit_mqtt_registry::RegistrationOptions) {
+    use a2akit_mqtt_registry::calls::{POOL_EXTENSION, POOL_PARAMETER};
+
+    card.supported_interfaces
+        .push(AgentInterface::new(registry.broker().to_string(), protocol::MQTT));
+    if let Some(pool) = registry.pool_name() {
+        let mut extension =
+            AgentExtension::new(POOL_EXTENSION, "New tasks may be sent to the pool of this name.");
+        extension.params.insert(POOL_PARAMETER.to_owned(), pool.into());
+        card.capabilities.extensions.push(extension);
     }
 }

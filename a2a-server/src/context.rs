@@ -2,39 +2,20 @@ use std::borrow::Cow;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use a2akit_core::protocol::{EXTENSIONS_HEADER, OLD_EXTENSIONS_HEADER, Version};
 use a2akit_core::{A2AError, Id, Message, Metadata, SendMessageConfiguration, Task};
 use http::HeaderMap;
 use tokio_util::sync::CancellationToken;
 
 use crate::Caller;
 use crate::engine::Engine;
+use crate::handler::CallInfo;
 use crate::storage::{
     Commit, ContextMessageStorage, ContextTaskStorage, Storage, StorageKey, Webhook,
 };
 
-/// Who made a request, and with which headers.
-#[derive(Default)]
-pub(crate) struct Origin {
-    pub(crate) caller: Caller,
-    pub(crate) headers: HeaderMap,
-    pub(crate) version: Version,
-    pub(crate) binding: crate::telemetry::Binding,
-    /// As on MQTT: an unknown task id begins a task, and a message that repeats its ids is a retry.
-    pub(crate) names_its_tasks: bool,
-}
-
-/// The extensions that a request asks for.
-pub(crate) fn requested_extensions(headers: &HeaderMap) -> impl Iterator<Item = &str> {
-    let lists = [EXTENSIONS_HEADER, OLD_EXTENSIONS_HEADER]
-        .into_iter()
-        .flat_map(|name| headers.get_all(name));
-    lists.filter_map(|list| list.to_str().ok()).flat_map(|list| list.split(',')).map(str::trim)
-}
-
 /// The request that began a turn.
 pub(crate) struct TurnRequest {
-    pub(crate) origin: Origin,
+    pub(crate) origin: CallInfo,
     pub(crate) message: Arc<Message>,
     pub(crate) configuration: SendMessageConfiguration,
     pub(crate) metadata: Metadata,
@@ -134,6 +115,11 @@ impl RequestContext {
         &self.request().origin.caller
     }
 
+    /// How the call arrived, with the values that layers have attached to it.
+    pub fn call(&self) -> &CallInfo {
+        &self.request().origin
+    }
+
     /// The request's headers.
     pub fn headers(&self) -> &HeaderMap {
         &self.request().origin.headers
@@ -141,7 +127,7 @@ impl RequestContext {
 
     /// Whether the caller has asked for the extension with this URI.
     pub fn uses_extension(&self, uri: &str) -> bool {
-        requested_extensions(self.headers()).any(|requested| requested == uri)
+        self.call().uses_extension(uri)
     }
 
     /// How the caller wants to be answered, such as the media types that it accepts.

@@ -18,40 +18,39 @@
 mod args;
 mod artifact_writer;
 mod auth;
+mod binding;
 mod card;
 mod context;
+mod endpoint;
 mod engine;
 mod events;
 mod executor;
-mod handle;
-mod http;
+mod handler;
+mod host;
 mod limits;
 mod local;
 mod modes;
-#[cfg(feature = "mqtt")]
-mod mqtt;
 mod server;
-mod service;
 mod sharded;
-mod signals;
-mod site;
 pub mod storage;
 #[cfg(feature = "cli")]
 mod store_args;
 mod telemetry;
+mod tls;
 mod webhook;
 
 #[cfg(feature = "cli")]
 pub use args::ServerArgs;
 pub use artifact_writer::ArtifactWriter;
-pub use auth::*;
+pub use auth::{ApiKeys, Authenticator, BearerTokens, Caller, JwtAuthenticator, KeyRefresh};
 pub use context::RequestContext;
 pub use events::SessionEventProcessor;
 pub use executor::{AgentExecutor, executor_fn};
-pub use handle::ServerHandle;
+pub use handler::{Binding, CallInfo, Handler, Layer, Next, Reply, ReplyStream, layer_fn};
+pub use host::ShutdownSignals;
 pub use limits::Limits;
 pub use local::LocalAgent;
-pub use server::A2AServer;
+pub use server::{A2AServer, RunningAgent, ServerHandle};
 pub use storage::{ContextMessageStorage, ContextTaskStorage};
 #[cfg(feature = "cli")]
 pub use store_args::StoreArgs;

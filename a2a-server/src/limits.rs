@@ -38,6 +38,9 @@ pub struct Limits {
     pub retry_keys: usize,
     /// The time to send a request's headers. The default is 30 s.
     pub header_timeout: Duration,
+    /// How long a connection may stay open between requests. The default is 75 s, so that a load
+    /// balancer with the usual 60 s closes it first, and never sends a request as it closes.
+    pub idle_timeout: Duration,
     /// How long a request's body, or a stream's reader, may make no progress. The default is 60 s.
     pub stall_timeout: Duration,
     /// How long a stream is quiet before it gets a comment, or `None` for never. The default is 15 s.
@@ -62,6 +65,7 @@ impl Default for Limits {
             retry_window: Duration::from_secs(600),
             retry_keys: 1_000_000,
             header_timeout: Duration::from_secs(30),
+            idle_timeout: Duration::from_secs(75),
             stall_timeout: Duration::from_secs(60),
             keep_alive: Some(Duration::from_secs(15)),
             cancel_timeout: Duration::from_secs(5),

@@ -5,13 +5,12 @@ use a2akit_core::{
     ListTasksResponse, Request, Response, SendMessageRequest, SendMessageResponse,
     SubscribeToTaskRequest, Task,
 };
+use futures::StreamExt;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
 use http::{HeaderMap, HeaderName, HeaderValue};
 
-use crate::card::Place;
-use crate::context::Origin;
-use crate::service::{Reply, Service};
+use crate::endpoint::Endpoint;
+use crate::handler::{CallInfo, Reply};
 use crate::{A2AServer, AgentExecutor, Caller};
 
 /// Calls an executor in this process, with no socket, through the same engine as a server.
@@ -32,7 +31,7 @@ use crate::{A2AServer, AgentExecutor, Caller};
 /// ```
 #[derive(Clone)]
 pub struct LocalAgent {
-    service: Arc<Service>,
+    agent: Arc<Endpoint>,
     caller: Caller,
     headers: HeaderMap,
 }
@@ -43,8 +42,8 @@ impl LocalAgent {
         A2AServer::new(executor, AgentCard::default()).local()
     }
 
-    pub(crate) fn of(service: Service) -> Self {
-        Self { service: Arc::new(service), caller: Caller::default(), headers: HeaderMap::new() }
+    pub(crate) fn of(agent: Arc<Endpoint>) -> Self {
+        Self { agent, caller: Caller::default(), headers: HeaderMap::new() }
     }
 
     /// The same agent, called by someone who has been authenticated as `caller`.
@@ -110,16 +109,13 @@ impl LocalAgent {
 
     /// Lets running turns finish or fails them, as a server does when it stops.
     pub async fn shutdown(&self) {
-        self.service.engine.drain().await;
+        self.agent.handler.shutdown().await;
     }
 
     async fn call(&self, request: Request) -> Result<Reply, A2AError> {
-        let origin = Origin {
-            caller: self.caller.clone(),
-            headers: self.headers.clone(),
-            ..Origin::default()
-        };
-        self.service.call(origin, request, Place { site_url: "", name: None }).await
+        let mut call = CallInfo::new(self.caller.clone(), request.operation());
+        call.headers = self.headers.clone();
+        self.agent.call(call, request).await
     }
 
     async fn whole<T: TryFrom<Response, Error = A2AError>>(
@@ -127,7 +123,7 @@ impl LocalAgent {
         request: Request,
     ) -> Result<T, A2AError> {
         match self.call(request).await? {
-            Reply::Whole(response) => response.try_into(),
+            Reply::Response(response) => response.try_into(),
             Reply::Stream(_) => Err(mismatch()),
         }
     }
@@ -137,10 +133,8 @@ impl LocalAgent {
         request: Request,
     ) -> Result<BoxStream<'static, Result<Event, A2AError>>, A2AError> {
         match self.call(request).await? {
-            Reply::Stream(feed) => {
-                Ok(feed.into_stream().map_ok(|entry| entry.event.clone().into()).boxed())
-            }
-            Reply::Whole(_) => Err(mismatch()),
+            Reply::Stream(events) => Ok(events.boxed()),
+            Reply::Response(_) => Err(mismatch()),
         }
     }
 }

@@ -26,18 +26,26 @@ async fn exchange(server: &ServerHandle, bytes: impl AsRef<[u8]>) -> String {
 }
 
 #[tokio::test]
-async fn headers_may_take_30_s() {
+async fn headers_may_take_30_s_and_a_connection_may_idle_for_75_s() {
     const REQUEST: &str = "HEAD /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n";
     let server = start(scripted::server()).await;
     let (url, clock, limit) = (server.url(), StoppedClock::stop(), Duration::from_secs(30));
-    // Another timer applies after a first request, and a lone P could still begin HTTP/2.
-    for (earlier, begun) in [(0, ""), (0, "P"), (0, "POST"), (1, ""), (1, "POST")] {
+    let idle_limit = Duration::from_secs(75);
+    // A lone P could still begin HTTP/2.
+    for (earlier, begun, limit) in [
+        (0, "", limit),
+        (0, "P", limit),
+        (0, "POST", limit),
+        (1, "POST", limit),
+        (1, "", idle_limit),
+    ] {
         let open = async || {
             let mut connection = Connection::to(&url).await;
-            connection.send(&(REQUEST.repeat(earlier) + begun)).await;
             for _ in 0..earlier {
+                connection.send(REQUEST).await;
                 connection.head().await;
             }
+            connection.send(begun).await;
             connection
         };
         let (mut timely, mut late) = (open().await, open().await);
@@ -255,8 +263,12 @@ async fn a_reader_that_falls_behind_is_cut_off_and_catches_up() {
 async fn a_reader_may_stall_only_for_stall_timeout() {
     // So long that the real time which the test takes does not count.
     let minutes = |count: u64| Duration::from_secs(60 * count);
-    let limits =
-        Limits { stall_timeout: minutes(60), header_timeout: minutes(600), ..Limits::default() };
+    let limits = Limits {
+        stall_timeout: minutes(60),
+        header_timeout: minutes(600),
+        idle_timeout: minutes(600),
+        ..Limits::default()
+    };
     for way in Way::OVER_HTTP {
         assert_eq!(drafts_read(way, limits.clone(), minutes(55)).await, DRAFTS, "{way:?}");
         assert!(drafts_read(way, limits.clone(), minutes(65)).await < DRAFTS, "{way:?}");

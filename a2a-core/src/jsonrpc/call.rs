@@ -65,6 +65,11 @@ impl<'a> Call<'a> {
         self.id.map_or(NO_ID, RawValue::get)
     }
 
+    /// The operation that the method names in either version, whatever the parameters are.
+    pub fn operation(&self) -> Option<Operation> {
+        self.method.map(|method| method.operation)
+    }
+
     /// The operation with its parameters, if this version has the method.
     pub fn request(self, version: Version) -> Result<Request, A2AError> {
         if self.jsonrpc.is_none_or(|version| version.get() != "\"2.0\"") {

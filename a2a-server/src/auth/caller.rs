@@ -21,6 +21,7 @@ struct Grant {
     scopes: Vec<String>,
     claims: Option<Metadata>,
     expiry: Option<SystemTime>,
+    is_operator: bool,
 }
 
 impl Caller {
@@ -65,6 +66,18 @@ impl Caller {
     /// All the claims of the caller's JWT, if it showed one.
     pub fn claims(&self) -> Option<&Metadata> {
         self.grant.as_ref()?.claims.as_ref()
+    }
+
+    /// Whether the agent has named this caller as an [operator](crate::A2AServer::operator), who may
+    /// act on every caller's tasks.
+    pub fn is_operator(&self) -> bool {
+        self.grant.as_ref().is_some_and(|grant| grant.is_operator)
+    }
+
+    pub(crate) fn set_operator(&mut self, is_operator: bool) {
+        if is_operator != self.is_operator() {
+            self.grant_mut().is_operator = is_operator;
+        }
     }
 
     pub(crate) fn expiry(&self) -> Option<SystemTime> {

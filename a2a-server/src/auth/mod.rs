@@ -2,6 +2,7 @@
 
 mod api_keys;
 mod caller;
+mod chain;
 mod jwt;
 mod secrets;
 mod tokens;
@@ -12,6 +13,7 @@ use http::{HeaderMap, header};
 
 pub use api_keys::ApiKeys;
 pub use caller::Caller;
+pub(crate) use chain::authenticate_any;
 pub use jwt::{JwtAuthenticator, KeyRefresh};
 pub use tokens::BearerTokens;
 

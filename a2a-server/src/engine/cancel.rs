@@ -8,7 +8,8 @@ use super::lease::undone;
 use super::turn::{Stopped, guarded};
 use super::writer::Author;
 use super::{Engine, LiveTask, detached};
-use crate::context::{Origin, TurnRequest};
+use crate::context::TurnRequest;
+use crate::handler::CallInfo;
 use crate::storage::{Errand, StorageKey};
 use crate::telemetry::TurnLabel;
 use crate::{RequestContext, SessionEventProcessor};
@@ -16,7 +17,7 @@ use crate::{RequestContext, SessionEventProcessor};
 impl Engine {
     pub(crate) async fn cancel(
         self: &Arc<Self>,
-        origin: Origin,
+        origin: CallInfo,
         request: CancelTaskRequest,
     ) -> Result<Arc<Task>, A2AError> {
         let live = self.live_task(StorageKey::new(origin.caller.owner(), &request.id));
@@ -27,7 +28,7 @@ impl Engine {
 
 async fn cancel(
     live: &Arc<LiveTask>,
-    origin: Origin,
+    origin: CallInfo,
     request: CancelTaskRequest,
 ) -> Result<Arc<Task>, A2AError> {
     let _gate = live.cancel_gate.lock().await;
@@ -84,7 +85,7 @@ async fn cancel(
 async fn tell_executor(
     live: &Arc<LiveTask>,
     task: Arc<Task>,
-    origin: Origin,
+    origin: CallInfo,
     request: CancelTaskRequest,
 ) {
     let engine = &live.engine;

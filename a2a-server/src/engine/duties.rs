@@ -9,7 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 
 use super::{Engine, detached};
 use crate::Caller;
-use crate::context::Origin;
+use crate::handler::CallInfo;
 use crate::storage::{Errand, StorageKey, Ticket};
 
 const ORPHAN_CHECK: Duration = Duration::from_millis(500);
@@ -104,7 +104,9 @@ impl Engine {
                 let turn = live.writer().await.state.turn.as_ref().map(|it| it.context.clone());
                 let caller = turn.map_or_else(|| Caller::new(owner), |it| it.caller().clone());
                 let request = CancelTaskRequest { metadata, ..task_id.into() };
-                _ = self.cancel(Origin { caller, ..Origin::default() }, request).await;
+                _ = self
+                    .cancel(CallInfo::new(caller, a2akit_core::Operation::CancelTask), request)
+                    .await;
             }
             Some(Errand::SetWebhook(webhook)) => _ = self.add_webhook(owner, webhook).await,
             Some(Errand::RemoveWebhook(id)) => _ = self.remove_webhook(ticket.task, id).await,

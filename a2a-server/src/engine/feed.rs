@@ -1,19 +1,16 @@
 //! A stream of events, as every binding reads it.
 
-use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
-use std::time::SystemTime;
 
 use a2akit_core::{A2AError, ErrorKind, Id, TaskState};
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream};
-use tokio::time::{Sleep, sleep};
 
 use super::log::{Entry, Item, SharedEvent};
 use super::{Engine, LiveTask};
+use crate::handler::EventSource;
 use crate::storage::StorageKey;
-use crate::telemetry::CallWatch;
 
 /// Bounds what one reader holds outside the log.
 const BATCH_BYTES: usize = 128 << 10;
@@ -67,73 +64,13 @@ enum Stage {
 
 pub(crate) struct Feed {
     stage: Stage,
-    pub(crate) watch: Option<Box<CallWatch>>,
-    expiry: Option<Pin<Box<Sleep>>>,
 }
 
 impl Feed {
     pub(crate) fn new(
         opening: impl Future<Output = Result<Opening, A2AError>> + Send + 'static,
     ) -> Self {
-        Self { stage: Stage::Opening(opening.boxed()), watch: None, expiry: None }
-    }
-
-    /// Ends the stream when its reader's credentials expire.
-    pub(crate) fn until(self, expiry: Option<SystemTime>) -> Self {
-        let left = expiry.map(|at| at.duration_since(SystemTime::now()).unwrap_or_default());
-        Self { expiry: left.map(|left| Box::pin(sleep(left))), ..self }
-    }
-
-    /// Adds every event that is ready to `batch`, and is pending only if there is none. An error
-    /// comes alone, and is the last thing before `None`.
-    pub(crate) fn poll_batch(
-        &mut self,
-        context: &mut Context<'_>,
-        batch: &mut Vec<Arc<Entry>>,
-    ) -> Poll<Option<Result<(), A2AError>>> {
-        while batch.is_empty() {
-            self.stage = match &mut self.stage {
-                Stage::Opening(opening) => match ready!(opening.poll_unpin(context)) {
-                    Ok(Opening { first, rest }) => {
-                        self.watch.iter_mut().for_each(|watch| watch.note_answer());
-                        batch.push(Entry::new(first));
-                        rest.map_or(Stage::Ended, Stage::Reading)
-                    }
-                    Err(error) => Stage::Failing(error),
-                },
-                // Only now does the caller have a task to come back to. The kind is one that
-                // clients resume after, which they do with new credentials.
-                Stage::Reading(reader) if has_passed(&mut self.expiry, context) => {
-                    let problem = "the stream's credentials have expired; subscribe again";
-                    let error = A2AError::new(ErrorKind::Unavailable, problem);
-                    Stage::Failing(error.with_task_id(reader.live.key.id()))
-                }
-                Stage::Reading(reader) => match ready!(poll_reader(reader, context, batch)) {
-                    Some(next) => next,
-                    None => continue,
-                },
-                Stage::Failing(error) => {
-                    let error = error.clone();
-                    self.note_failure(&error);
-                    self.stage = Stage::Ended;
-                    return Poll::Ready(Some(Err(error)));
-                }
-                Stage::Ended => return Poll::Ready(None),
-            };
-        }
-        Poll::Ready(Some(Ok(())))
-    }
-
-    /// Counts the call as failed.
-    pub(crate) fn note_failure(&mut self, error: &A2AError) {
-        self.watch.iter_mut().for_each(|watch| watch.fail(error.kind()));
-    }
-
-    /// Notes that the caller is still accepting an earlier batch, and so has not stalled.
-    pub(crate) fn note_progress(&self) {
-        if let Stage::Reading(reader) = &self.stage {
-            reader.live.log.lock().note_progress(reader.cursor);
-        }
+        Self { stage: Stage::Opening(opening.boxed()) }
     }
 
     /// The events one by one.
@@ -155,8 +92,44 @@ impl Feed {
     }
 }
 
-fn has_passed(time: &mut Option<Pin<Box<Sleep>>>, context: &mut Context<'_>) -> bool {
-    time.as_mut().is_some_and(|time| time.poll_unpin(context).is_ready())
+impl EventSource for Feed {
+    /// Adds every event that is ready to `batch`, and is pending only if there is none. An error
+    /// comes alone, and is the last thing before `None`.
+    fn poll_batch(
+        &mut self,
+        context: &mut Context<'_>,
+        batch: &mut Vec<Arc<Entry>>,
+    ) -> Poll<Option<Result<(), A2AError>>> {
+        while batch.is_empty() {
+            self.stage = match &mut self.stage {
+                Stage::Opening(opening) => match ready!(opening.poll_unpin(context)) {
+                    Ok(Opening { first, rest }) => {
+                        batch.push(Entry::new(first));
+                        rest.map_or(Stage::Ended, Stage::Reading)
+                    }
+                    Err(error) => Stage::Failing(error),
+                },
+                Stage::Reading(reader) => match ready!(poll_reader(reader, context, batch)) {
+                    Some(next) => next,
+                    None => continue,
+                },
+                Stage::Failing(error) => {
+                    let error = error.clone();
+                    self.stage = Stage::Ended;
+                    return Poll::Ready(Some(Err(error)));
+                }
+                Stage::Ended => return Poll::Ready(None),
+            };
+        }
+        Poll::Ready(Some(Ok(())))
+    }
+
+    /// Notes that the caller is still accepting an earlier batch, and so has not stalled.
+    fn note_progress(&self) {
+        if let Stage::Reading(reader) = &self.stage {
+            reader.live.log.lock().note_progress(reader.cursor);
+        }
+    }
 }
 
 /// Reads from the log, and gives the feed's next stage if the stream is over.

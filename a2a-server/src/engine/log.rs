@@ -1,97 +1,15 @@
 //! A task's recent events, in order, with a cursor for each reader.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use a2akit_core::protocol::Version;
-use a2akit_core::v0_3::Old;
-use a2akit_core::{
-    A2AError, ErrorKind, Event, EventRef, Message, Task, TaskArtifactUpdateEvent, TaskState,
-    TaskStatusUpdateEvent, json,
-};
+use a2akit_core::{A2AError, ErrorKind, TaskState};
 use slab::Slab;
 use tokio::time::Instant;
 
-/// An [`Event`] whose large forms are shared with the store.
-#[derive(Clone)]
-pub(crate) enum SharedEvent {
-    Message(Arc<Message>),
-    Task(Arc<Task>),
-    StatusUpdate(TaskStatusUpdateEvent),
-    ArtifactUpdate(TaskArtifactUpdateEvent),
-}
-
-impl SharedEvent {
-    pub(crate) fn borrowed(&self) -> EventRef<'_> {
-        match self {
-            Self::Message(message) => EventRef::Message(message),
-            Self::Task(task) => EventRef::Task(task),
-            Self::StatusUpdate(update) => EventRef::StatusUpdate(update),
-            Self::ArtifactUpdate(update) => EventRef::ArtifactUpdate(update),
-        }
-    }
-
-    pub(crate) fn state(&self) -> Option<TaskState> {
-        match self {
-            Self::Task(task) => Some(task.state()),
-            Self::StatusUpdate(update) => Some(update.status.state),
-            Self::Message(_) | Self::ArtifactUpdate(_) => None,
-        }
-    }
-}
-
-impl From<Event> for SharedEvent {
-    fn from(event: Event) -> Self {
-        match event {
-            Event::Message(message) => Self::Message(Arc::new(message)),
-            Event::Task(task) => Self::Task(Arc::new(task)),
-            Event::StatusUpdate(update) => Self::StatusUpdate(update),
-            Event::ArtifactUpdate(update) => Self::ArtifactUpdate(update),
-        }
-    }
-}
-
-impl From<SharedEvent> for Event {
-    fn from(event: SharedEvent) -> Self {
-        match event {
-            SharedEvent::Message(message) => Self::Message(Arc::unwrap_or_clone(message)),
-            SharedEvent::Task(task) => Self::Task(Arc::unwrap_or_clone(task)),
-            SharedEvent::StatusUpdate(update) => Self::StatusUpdate(update),
-            SharedEvent::ArtifactUpdate(update) => Self::ArtifactUpdate(update),
-        }
-    }
-}
-
-/// An event on its way to readers.
-pub(crate) struct Entry {
-    pub(crate) event: SharedEvent,
-    /// By version.
-    json: [OnceLock<Box<[u8]>>; 2],
-}
-
-impl Entry {
-    pub(crate) fn new(event: SharedEvent) -> Arc<Self> {
-        Arc::new(Self { event, json: Default::default() })
-    }
-
-    /// Appends the event as JSON. The first of several readers encodes it for the others.
-    pub(crate) fn write_json(self: &Arc<Self>, buffer: &mut Vec<u8>, version: Version) {
-        let cached = &self.json[version as usize];
-        if let Some(json) = cached.get() {
-            return buffer.extend_from_slice(json);
-        }
-        let start = buffer.len();
-        match version {
-            Version::V1_0 => json::write(buffer, &self.event.borrowed()),
-            Version::V0_3 => json::write(buffer, &Old(self.event.borrowed())),
-        }
-        if Arc::strong_count(self) > 1 {
-            _ = cached.set(buffer[start..].into());
-        }
-    }
-}
+pub(super) use crate::handler::{Entry, SharedEvent};
 
 #[derive(Clone)]
 pub(super) enum Item {

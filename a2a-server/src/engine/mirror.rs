@@ -67,7 +67,9 @@ impl Writer<'_> {
             state.shown_version += 1;
             mirror.state = event.state().or(mirror.state);
             let bytes = event.size().bytes;
-            shown.extend(to_show(Cow::Owned(event)).map(|item| (item, state.shown_version, bytes)));
+            shown.extend(
+                to_show(Cow::Owned(event), bytes).map(|item| (item, state.shown_version, bytes)),
+            );
         }
         let has_paused = !changes.has_more && !changes.is_held;
         let pause = mirror.state.take_if(|state| has_paused && state.is_waiting());

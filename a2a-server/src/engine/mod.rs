@@ -8,6 +8,7 @@ mod delivery;
 mod detached;
 mod duties;
 mod feed;
+mod handler;
 mod lease;
 mod ledger;
 mod live;
@@ -29,11 +30,10 @@ use std::sync::{Arc, Once, Weak};
 use a2akit_core::{A2AError, Id, Task};
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use feed::Feed;
+pub(crate) use handler::EngineHandler;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 pub(crate) use lease::unix_micros;
 pub(crate) use live::LiveTask;
-pub(crate) use log::{Entry, SharedEvent};
 pub(crate) use writer::{Author, Wait};
 
 use crate::sharded::{KeyMap, Sharded};

@@ -57,9 +57,9 @@ type Stored = Shared<BoxFuture<'static, Result<(), A2AError>>>;
 pub(super) struct Flight(Receipt, Stored);
 
 /// The log's item for an event. Streams do not repeat the caller's own messages.
-pub(super) fn to_show(event: Cow<'_, Event>) -> Option<Item> {
+pub(super) fn to_show(event: Cow<'_, Event>, bytes: usize) -> Option<Item> {
     let is_update = matches!(*event, Event::StatusUpdate(_) | Event::ArtifactUpdate(_));
-    is_update.then(|| Item::Event(Entry::new(event.into_owned().into())))
+    is_update.then(|| Item::Event(Entry::with_size(event.into_owned().into(), bytes)))
 }
 
 impl Writer<'_> {
@@ -81,7 +81,9 @@ impl Writer<'_> {
         }
         if is_read {
             outbox.bytes += bytes;
-            outbox.shown.extend(to_show(Cow::Borrowed(&event)).map(|item| (item, version, bytes)));
+            outbox
+                .shown
+                .extend(to_show(Cow::Borrowed(&event), bytes).map(|item| (item, version, bytes)));
         }
         outbox.events.push(event);
     }

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use super::Engine;
 use super::lease::pauses;
 use crate::Limits;
-use crate::context::Origin;
+use crate::handler::CallInfo;
 use crate::sharded::{KeyMap, SHARDS, Sharded};
 use crate::storage::{Answer, KeyClaim, Outcome, StorageKey};
 
@@ -116,8 +116,8 @@ impl Repeat {
 }
 
 /// What makes a send a repeat, and the name by which its caller knows that.
-fn retry_key(origin: &Origin, message: &Message) -> Result<Option<(Id, &'static str)>, A2AError> {
-    if let Some(task_id) = message.task_id.as_ref().filter(|_| origin.names_its_tasks) {
+fn retry_key(origin: &CallInfo, message: &Message) -> Result<Option<(Id, &'static str)>, A2AError> {
+    if let Some(task_id) = message.task_id.as_ref().filter(|_| origin.names_its_tasks()) {
         // No header can hold a line break, so this meets no other kind of key.
         return Ok(Some((
             format!("{task_id}\n{}", message.message_id).into(),
@@ -140,7 +140,7 @@ impl Engine {
     /// A repeat that has to wait gives up `door`, its place among the task's messages.
     pub(super) async fn claim_retry_key(
         self: &Arc<Self>,
-        origin: &Origin,
+        origin: &CallInfo,
         request: &SendMessageRequest,
         door: &mut Option<MutexGuard<'_, ()>>,
     ) -> Result<Option<Either<Claim, Repeat>>, A2AError> {

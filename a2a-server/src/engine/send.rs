@@ -17,7 +17,8 @@ use super::turn::{self, Admitted};
 use super::upkeep::Counted;
 use super::writer::{Wait, Waiter};
 use super::{Engine, LiveTask, detached};
-use crate::context::{Origin, TurnRequest};
+use crate::context::TurnRequest;
+use crate::handler::CallInfo;
 use crate::storage::{Answer, StorageKey};
 use crate::telemetry::TurnWatch;
 
@@ -32,7 +33,7 @@ impl Engine {
     /// Accepts or refuses a message. The future that it gives is the answer, and may be dropped.
     pub(crate) async fn send(
         self: &Arc<Self>,
-        origin: Origin,
+        origin: CallInfo,
         request: Box<SendMessageRequest>,
         wait: Wait,
     ) -> Result<impl Future<Output = Result<Opening, A2AError>> + Send + use<>, A2AError> {
@@ -49,7 +50,7 @@ impl Engine {
             None => self.claim_retry_key(&origin, &request, &mut door).await?,
         };
         // A caller that names its tasks gives up soon, so its retry is told at once how things stand.
-        let is_urgent = origin.names_its_tasks && matches!(claim, Some(Either::Right(_)));
+        let is_urgent = origin.names_its_tasks() && matches!(claim, Some(Either::Right(_)));
         let wait = if is_urgent && wait == Wait::UntilSettled { Wait::ForTask } else { wait };
         let is_busy = live.as_ref().is_some_and(|live| live.turns.load(Relaxed) > 0);
         let answer = match claim {
@@ -85,7 +86,7 @@ impl Engine {
     /// The task that a message names, if it exists.
     async fn named_task(
         &self,
-        origin: &Origin,
+        origin: &CallInfo,
         message: &Message,
     ) -> Result<Option<Arc<Task>>, A2AError> {
         let Some(task_id) = &message.task_id else { return Ok(None) };
@@ -96,7 +97,7 @@ impl Engine {
     /// Counts one more turn, unless the agent or its store is at a limit.
     async fn make_room(
         self: &Arc<Self>,
-        origin: &Origin,
+        origin: &CallInfo,
         request: &SendMessageRequest,
     ) -> Result<Counted, A2AError> {
         let running = self.count_turn()?;
@@ -108,7 +109,7 @@ impl Engine {
 
     fn admit(
         self: &Arc<Self>,
-        origin: Origin,
+        origin: CallInfo,
         SendMessageRequest { mut message, configuration, metadata, .. }: SendMessageRequest,
         wait: Wait,
         named: Option<Arc<Task>>,
@@ -195,8 +196,8 @@ impl Engine {
 }
 
 /// The id of the named task, if its history has this very message, which outlasts any retry key.
-fn already_in_its_task(origin: &Origin, message: &Message, named: Option<&Task>) -> Option<Id> {
-    let task = named.filter(|task| origin.names_its_tasks && is_in_context(message, task))?;
+fn already_in_its_task(origin: &CallInfo, message: &Message, named: Option<&Task>) -> Option<Id> {
+    let task = named.filter(|task| origin.names_its_tasks() && is_in_context(message, task))?;
     let is_repeat = |it: &Message| it.role == Role::User && it.message_id == message.message_id;
     task.history.iter().rev().any(is_repeat).then(|| task.id.clone())
 }
@@ -207,12 +208,14 @@ fn is_in_context(message: &Message, task: &Task) -> bool {
 
 /// The task that a message continues, or `None` if it begins one. `named` is the one with its id.
 pub(super) fn continued(
-    origin: &Origin,
+    origin: &CallInfo,
     message: &Message,
     named: Option<Arc<Task>>,
 ) -> Result<Option<Arc<Task>>, A2AError> {
     match (&message.task_id, named) {
-        (Some(task_id), None) if !origin.names_its_tasks => Err(A2AError::task_not_found(task_id)),
+        (Some(task_id), None) if !origin.names_its_tasks() => {
+            Err(A2AError::task_not_found(task_id))
+        }
         (_, Some(task)) if !is_in_context(message, &task) => {
             Err(A2AError::invalid_param("message.contextId", "is not the context of the task"))
         }

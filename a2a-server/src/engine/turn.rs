@@ -21,8 +21,9 @@ use super::retry_keys::Claim;
 use super::send::continued;
 use super::writer::{Author, Wait, Waiter, Writer};
 use crate::context::TurnRequest;
+use crate::handler::Binding;
 use crate::storage::Errand;
-use crate::telemetry::{Binding, TurnWatch};
+use crate::telemetry::TurnWatch;
 use crate::{RequestContext, SessionEventProcessor};
 
 /// How long a non-blocking send waits for a silent executor or an earlier turn.
@@ -68,7 +69,7 @@ pub(super) struct Admitted {
 pub(super) async fn run(live: &Arc<LiveTask>, admitted: Box<Admitted>) {
     let _gate = live.turn_gate.lock().await;
     let wait = admitted.waiter.wait;
-    if wait != Wait::UntilSettled || admitted.request.origin.names_its_tasks {
+    if wait != Wait::UntilSettled || admitted.request.origin.names_its_tasks() {
         // The caller's task has more to do meanwhile: to answer, or to serve a whole MQTT connection.
         tokio::task::yield_now().await;
     }

@@ -1,4 +1,4 @@
-//! The log that `serve` sets up, and what a server says in it at start.
+//! The log that `serve` sets up.
 
 use std::fmt;
 
@@ -15,11 +15,10 @@ use tracing_subscriber::util::SubscriberInitExt;
 use super::TurnLabel;
 #[cfg(feature = "otlp")]
 use super::otlp::Exporter;
-use crate::ServerHandle;
 
 const EXPORTER: &str = "opentelemetry-otlp";
 /// For the lines that every user reads at start.
-const TARGET: &str = "a2akit";
+pub(crate) const START_TARGET: &str = "a2akit";
 
 /// The process's subscriber, where the program has set none.
 pub(crate) struct Log(Option<Exporter>);
@@ -51,14 +50,14 @@ impl Log {
         // This fails only where the program has a subscriber of its own, which then stays.
         let is_ours = subscriber.try_init().is_ok();
         if let Some(mistake) = mistake.filter(|_| is_ours) {
-            tracing::warn!(target: TARGET, "RUST_LOG is ignored: {mistake}");
+            tracing::warn!(target: START_TARGET, "RUST_LOG is ignored: {mistake}");
         }
         match (trouble, &exporter) {
             (Some(trouble), _) if is_ours => {
-                tracing::warn!(target: TARGET, "no traces are exported: {trouble}")
+                tracing::warn!(target: START_TARGET, "no traces are exported: {trouble}")
             }
             (_, Some(_)) if is_ours => {
-                tracing::info!(target: TARGET, "traces are exported over OTLP")
+                tracing::info!(target: START_TARGET, "traces are exported over OTLP")
             }
             _ => {}
         }
@@ -127,29 +126,4 @@ where
         let rest = tracing_subscriber::fmt::format().without_time().with_level(false);
         rest.format_event(context, line, event)
     }
-}
-
-/// Says where each agent can be called and found, and last that the server is up.
-pub(crate) fn announce(server: &ServerHandle) {
-    let (site, site_url) = (&server.site, server.site_url());
-    for agent in &site.agents {
-        let card = agent.card(&site_url);
-        for interface in &card.supported_interfaces {
-            let (name, binding, url) = (&card.name, &interface.protocol_binding, &interface.url);
-            tracing::info!(target: TARGET, "{name} takes {binding} {} at {url}", interface.protocol_version);
-        }
-        #[cfg(feature = "mqtt")]
-        for registration in server.registrations() {
-            let address = registration.address();
-            if agent.service.engine.address.get() == Some(address) {
-                let (state, broker) = (registration.state().name(), registration.broker());
-                tracing::info!(target: TARGET, "{} is {state} as {address} on {broker}", card.name);
-            }
-        }
-    }
-    if server.address.is_some() {
-        let metrics = if site.watching.scrape.is_some() { ", and metrics at /metrics" } else { "" };
-        tracing::info!(target: TARGET, "probes are at /healthz and /readyz{metrics}");
-    }
-    tracing::info!(target: TARGET, "{} is serving at {}", site.main().service.card.name, server.url());
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use a2akit_core::{ErrorKind, Operation, TaskState};
 use metrics::{Counter, Gauge, Histogram, counter, gauge, histogram};
 
-use super::Binding;
+use crate::handler::Binding;
 
 const CALLS: &str = "a2a_calls_total";
 const CALL_SECONDS: &str = "a2a_call_duration_seconds";

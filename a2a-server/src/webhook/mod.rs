@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use url::Origin;
 
 use self::guard::{Guard, NotPublic};
-use crate::engine::Entry;
+use crate::handler::Entry;
 use crate::storage::Webhook;
 
 const TIMEOUT: Duration = Duration::from_secs(15);

@@ -106,7 +106,7 @@ impl JwtAuthenticator {
 
     /// Trusts the certificate authorities in this PEM file for the issuer, beside the system's.
     pub fn ca_file(mut self, path: impl AsRef<Path>) -> Result<Self, A2AError> {
-        let authorities = crate::http::certificates(path.as_ref())?;
+        let authorities = crate::tls::certificates(path.as_ref())?;
         let server = KeyServer::new(self.keys.server.location.clone(), &authorities)?;
         self.keys = Arc::new(KeyCache::new(server));
         Ok(self)

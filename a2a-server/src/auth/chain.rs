@@ -1,0 +1,35 @@
+//! Trying an agent's authenticators in turn.
+
+use std::sync::Arc;
+
+use a2akit_core::{A2AError, ErrorKind};
+use http::HeaderMap;
+
+use super::{Authenticator, Caller, unauthenticated};
+
+/// Finds the caller, by the first authenticator that knows them. With none, the caller is anonymous.
+pub(crate) async fn authenticate_any(
+    authenticators: &[Arc<dyn Authenticator>],
+    headers: &HeaderMap,
+) -> Result<Caller, A2AError> {
+    let mut refusal: Option<A2AError> = None;
+    for authenticator in authenticators {
+        let error = match authenticator.authenticate(headers).await {
+            Ok(caller) if caller.name().is_some() => return Ok(caller),
+            Ok(_) => unauthenticated("the credentials name no caller"),
+            Err(error) => error,
+        };
+        // An authenticator that recognised the credentials has more to say than one that did not.
+        refusal = Some(match refusal {
+            Some(earlier) if earlier.kind() != ErrorKind::Unauthenticated => earlier,
+            Some(earlier)
+                if error.kind() == ErrorKind::Unauthenticated
+                    && earlier.message() != error.message() =>
+            {
+                unauthenticated(format!("{earlier}; or {error}"))
+            }
+            _ => error,
+        });
+    }
+    refusal.map_or_else(|| Ok(Caller::default()), Err)
+}

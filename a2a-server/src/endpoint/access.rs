@@ -1,0 +1,42 @@
+//! An agent's settings for who may call it.
+
+use std::sync::Arc;
+
+use crate::auth::Authenticator;
+use crate::handler::Layer;
+
+/// Who may call an agent, and what stands between them and its handler.
+#[derive(Clone, Default)]
+pub(crate) struct Access {
+    pub(crate) authenticators: Vec<Arc<dyn Authenticator>>,
+    /// The names of the callers who may act on every caller's tasks.
+    pub(crate) operators: Vec<String>,
+    /// The outermost comes first.
+    pub(crate) layers: Vec<Arc<dyn Layer>>,
+    pub(crate) allows_anonymous: bool,
+    pub(crate) has_open_task_list: bool,
+}
+
+impl Access {
+    /// Whether the agent may be reachable from other machines.
+    pub(crate) fn admits_strangers(&self) -> bool {
+        self.allows_anonymous || !self.authenticators.is_empty()
+    }
+
+    /// Puts a mounted agent behind the main agent's layers, and behind its authenticators unless it
+    /// has a rule of its own. Operators come only with the authenticators that vouch for their names.
+    pub(crate) fn inherit(&mut self, main: &Self) {
+        self.layers.splice(..0, main.layers.iter().cloned());
+        if !self.admits_strangers() {
+            self.authenticators.clone_from(&main.authenticators);
+            self.allows_anonymous = main.allows_anonymous;
+            self.operators.extend_from_slice(&main.operators);
+        }
+    }
+
+    /// Whether both accept exactly the same credentials.
+    pub(super) fn has_authenticators_of(&self, other: &Self) -> bool {
+        self.authenticators.len() == other.authenticators.len()
+            && self.authenticators.iter().zip(&other.authenticators).all(|(a, b)| Arc::ptr_eq(a, b))
+    }
+}
