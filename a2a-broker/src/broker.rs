@@ -5,7 +5,7 @@ use std::thread::JoinHandle;
 use a2akit_core::{A2AError, ErrorKind};
 use tokio::sync::oneshot;
 
-use crate::{BrokerBuilder, CardRegistry, engine};
+use crate::{BrokerBuilder, CardRegistry, rmqtt_adapter};
 
 /// A running broker. Dropping it stops it and frees its port.
 #[derive(Debug)]
@@ -25,7 +25,7 @@ struct Running {
 }
 
 impl Running {
-    /// Blocks until the engine has closed its sockets.
+    /// Blocks until the broker has closed its sockets.
     fn stop(self) {
         drop(self.stop);
         if self.thread.join().is_err() {
@@ -61,8 +61,8 @@ impl Broker {
         let (report, listening) = oneshot::channel();
         let thread = std::thread::Builder::new()
             .name("a2akit-broker".into())
-            .spawn(move || engine::run(address, options, report, stopped))
-            .map_err(engine::start_error)?;
+            .spawn(move || rmqtt_adapter::run(address, options, report, stopped))
+            .map_err(rmqtt_adapter::start_error)?;
         let (local_addr, registry) = listening.await.map_err(|_| {
             A2AError::new(ErrorKind::Internal, "the broker's thread ended while starting")
         })??;

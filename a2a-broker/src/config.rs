@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::num::NonZeroU32;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,8 @@ use a2akit_core::A2AError;
 use serde::Deserialize;
 use toml_edit::{DocumentMut, Item, Table};
 
-use crate::{RegistrySettings, User};
+use crate::access::{TopicAction, TopicFilter, TopicGrant};
+use crate::{AddressPrefix, PasswordHash, RegistrySettings, User};
 
 const REGISTRY_TABLE: &str = "a2a_registry";
 
@@ -28,9 +29,10 @@ const REGISTRY_TABLE: &str = "a2a_registry";
 /// name = "factory-a"
 /// password_hash = "$argon2id$v=19$…"
 /// prefix = "com.example/factory-a"
+/// subscribe = ["sensors/factory-a/#"]
 /// ```
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(from = "ConfigFile")]
 #[non_exhaustive]
 pub struct BrokerConfig {
     /// What the registry demands of cards.
@@ -39,6 +41,44 @@ pub struct BrokerConfig {
     pub listener: ListenerConfig,
     /// Who may connect. With none, anyone may.
     pub users: Vec<User>,
+    pub(crate) grants: Vec<TopicGrant>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct ConfigFile {
+    a2a_registry: RegistrySettings,
+    listener: ListenerConfig,
+    users: Vec<UserTable>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct UserTable {
+    name: String,
+    password_hash: PasswordHash,
+    prefix: AddressPrefix,
+    #[serde(default)]
+    subscribe: Vec<TopicFilter>,
+    #[serde(default)]
+    publish: Vec<TopicFilter>,
+}
+
+impl From<ConfigFile> for BrokerConfig {
+    fn from(ConfigFile { a2a_registry, listener, users }: ConfigFile) -> Self {
+        let mut config = Self { a2a_registry, listener, ..Self::default() };
+        for UserTable { name, password_hash, prefix, subscribe, publish } in users {
+            for (action, filters) in
+                [(TopicAction::Subscribe, subscribe), (TopicAction::Publish, publish)]
+            {
+                for filter in filters {
+                    config.grants.push(TopicGrant { user: name.clone(), action, filter });
+                }
+            }
+            config.users.push(User { name, password_hash, prefix });
+        }
+        config
+    }
 }
 
 /// The `[listener]` table.
@@ -52,6 +92,16 @@ pub struct ListenerConfig {
     pub port: Option<u16>,
     /// Permits listening off loopback with no users.
     pub allow_anonymous: bool,
+    /// Permits logins off loopback with no TLS.
+    pub allow_plaintext: bool,
+    /// How many clients may be connected or have a session waiting. The default is 10,000.
+    pub max_clients: Option<NonZeroUsize>,
+    /// The bytes for all clients' connections, subscriptions and queues. The default is 512 MiB.
+    pub max_client_memory: Option<NonZeroUsize>,
+    /// The bytes that may wait for one client. The default is half of `max_client_memory`.
+    pub max_queued_bytes: Option<NonZeroUsize>,
+    /// The bytes for cards and other retained messages. The default is 256 MiB.
+    pub max_retained_bytes: Option<NonZeroUsize>,
     /// The largest packet, in bytes. The default is 64 MiB.
     pub max_packet_size: Option<NonZeroU32>,
     /// The seconds that a new connection has for its TLS handshake and its CONNECT. The default is 30.

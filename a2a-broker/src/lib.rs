@@ -17,20 +17,18 @@
 //! each card's status from the agent's connection. A [`BrokerBuilder`] adds a data directory, TLS
 //! and users.
 
+// `rmqtt_adapter` runs the MQTT server, and applies `access` (users and their rights), `limits` and
+// `memory` to its clients. It hands cards to `registry`, which keeps those that `policy` accepts.
+// Of a2akit, the crate depends only on the core types and on the registry's addresses and cards.
 mod access;
 mod broker;
 mod builder;
 mod config;
-mod conformance;
-mod door;
-mod engine;
-mod gate;
-mod listener;
+mod limits;
+mod memory;
 mod policy;
 mod registry;
-mod retained;
-mod round_robin;
-mod snapshot;
+mod rmqtt_adapter;
 mod topics;
 
 pub use access::{AddressPrefix, PasswordHash, User};

@@ -118,3 +118,43 @@ impl TryFrom<String> for AddressPrefix {
         text.parse()
     }
 }
+
+/// Lets a user use topics beyond those of its agents.
+#[derive(Clone, Debug)]
+pub(crate) struct TopicGrant {
+    pub user: String,
+    pub action: TopicAction,
+    pub filter: TopicFilter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum TopicAction {
+    Subscribe,
+    Publish,
+}
+
+/// A valid MQTT topic filter.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct TopicFilter(String);
+
+impl TopicFilter {
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for TopicFilter {
+    type Error = A2AError;
+
+    fn try_from(text: String) -> Result<Self, A2AError> {
+        let is_shared = text.starts_with("$share/");
+        if text.is_empty() || is_shared || text.parse::<rmqtt::topic::Topic>().is_err() {
+            return Err(A2AError::invalid_config(format!(
+                "{text:?} must be an MQTT topic filter such as shop/+/returns or sensors/#, with \
+                 no $share/GROUP/ before it"
+            )));
+        }
+        Ok(Self(text))
+    }
+}

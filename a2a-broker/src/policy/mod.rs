@@ -1,4 +1,4 @@
-//! Which cards the registry takes.
+//! Which cards the registry takes. This sees only JSON and addresses, and nothing of MQTT.
 
 mod key_locations;
 mod keys;
@@ -13,9 +13,10 @@ use serde_json::{Map, Value};
 use url::Url;
 
 use self::keys::Keys;
-use self::rate::RateWindow;
+use self::rate::RegistrationRate;
 pub use self::settings::RegistrySettings;
 pub use self::trust::TrustedPrefix;
+use crate::limits::UserName;
 
 const MAX_PROBLEMS_NAMED: usize = 10;
 /// Each may cost a request.
@@ -23,13 +24,18 @@ const MAX_KEY_LOCATIONS: usize = 4;
 
 #[derive(Default)]
 pub(crate) struct Policy {
-    rate: Mutex<RateWindow>,
+    rate: Mutex<RegistrationRate>,
     keys: Keys,
 }
 
 impl Policy {
     /// Applies every setting but the rate limit.
-    pub async fn check(&self, card: &[u8], settings: &RegistrySettings) -> Result<(), A2AError> {
+    pub async fn check(
+        &self,
+        card: &[u8],
+        user: &UserName,
+        settings: &RegistrySettings,
+    ) -> Result<(), A2AError> {
         let (size, limit) = (card.len(), settings.max_card_size);
         if size > limit as usize {
             return Err(invalid_card(format!(
@@ -49,13 +55,19 @@ impl Policy {
         if settings.trusted_jkus.is_empty() {
             return Ok(());
         }
-        self.check_trust(card, jwks_uris, settings).await
+        self.check_trust(card, jwks_uris, user, settings).await
     }
 
-    /// Counts a registration, or refuses it.
-    pub fn count(&self, agent: &AgentAddress, settings: &RegistrySettings) -> Result<(), A2AError> {
+    /// Counts the registration of `card` in place of `held`, or refuses it.
+    pub fn count(
+        &self,
+        agent: &AgentAddress,
+        held: Option<&[u8]>,
+        card: &[u8],
+        settings: &RegistrySettings,
+    ) -> Result<(), A2AError> {
         let limit = settings.registration_rate_limit;
-        if self.rate.lock().admit(agent, limit) {
+        if self.rate.lock().admit(agent, held, card, limit) {
             return Ok(());
         }
         let message = format!(
@@ -68,6 +80,7 @@ impl Policy {
         &self,
         card: &[u8],
         mut locations: Vec<String>,
+        user: &UserName,
         settings: &RegistrySettings,
     ) -> Result<(), A2AError> {
         let signed = CardDocument::read(card).ok().filter(|it| !it.card().signatures.is_empty());
@@ -79,7 +92,7 @@ impl Policy {
         let mut outcome = Err(invalid_card("the card is signed, but has no jwksUri and no jku"));
         for url in trusted.iter().take(MAX_KEY_LOCATIONS) {
             if outcome.is_err() {
-                outcome = self.keys.verify(&signed, url, settings.verify_jku_tls).await;
+                outcome = self.keys.verify(&signed, url, settings.verify_jku_tls, user).await;
             }
         }
         outcome

@@ -20,7 +20,7 @@ pub struct RegistrySettings {
     pub validate_schema: bool,
     /// The largest card, in bytes. The default is 65,536.
     pub max_card_size: u32,
-    /// How many cards one agent may publish in any minute. The default is 10, and 0 is no limit.
+    /// How many new cards one agent may publish in any minute. The default is 10, and 0 is no limit.
     pub registration_rate_limit: u32,
     /// Whether an extension of the card must have a `jwksUri`. Off by default.
     pub require_security_metadata: bool,

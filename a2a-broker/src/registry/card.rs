@@ -5,10 +5,10 @@ use std::sync::Arc;
 use a2akit_core::{A2AError, CardDocument};
 use a2akit_mqtt_registry::{AgentAddress, AgentEntry, AgentStatus, StatusSource};
 use bytes::Bytes;
-use rmqtt::types::{CodecPublish, Publish, QoS};
+use rmqtt::types::Publish;
 
-use crate::conformance::property_bytes;
 use crate::policy::invalid_card;
+use crate::rmqtt_adapter::message::{self, property_bytes};
 use crate::topics::DISCOVERY;
 
 const MAX_PROPERTY_BYTES: usize = 4096;
@@ -58,39 +58,14 @@ pub(super) fn check_properties(message: &Publish) -> Result<(), A2AError> {
     Ok(())
 }
 
-/// A received message is made of slices of its connection's read buffer, and would keep it all alive.
-pub(super) fn detached(mut message: Publish) -> Publish {
-    message.payload = Bytes::copy_from_slice(&message.payload);
-    message.topic = message.topic.to_string().into();
-    let it = message.properties.get_or_insert_default();
-    let pairs = it.user_properties.iter_mut().flat_map(|(key, value)| [key, value]);
-    for text in pairs.chain(&mut it.content_type).chain(&mut it.response_topic) {
-        *text = text.to_string().into();
-    }
-    it.correlation_data = it.correlation_data.as_deref().map(Bytes::copy_from_slice);
-    // An alias has meaning only on the connection that it came by.
-    it.topic_alias = None;
-    message
-}
-
 /// A card with no properties. Empty JSON clears it.
 pub(super) fn message(address: &AgentAddress, json: Bytes) -> Publish {
-    Publish::from(CodecPublish {
-        dup: false,
-        retain: true,
-        qos: QoS::AtLeastOnce,
-        topic: format!("{DISCOVERY}{address}").into(),
-        packet_id: None,
-        payload: json,
-        properties: None,
-    })
+    message::retained(format!("{DISCOVERY}{address}").into(), json)
 }
 
 /// The message with this status in place of its own.
 pub(super) fn marked(mut message: Publish, status: AgentStatus, source: StatusSource) -> Publish {
     let properties = message.properties.get_or_insert_default();
-    // A card that expired for subscribers would still be in the registry.
-    properties.message_expiry_interval = None;
     let marks =
         [(AgentStatus::PROPERTY, status.as_str()), (StatusSource::PROPERTY, source.as_str())];
     let all = &mut properties.user_properties;

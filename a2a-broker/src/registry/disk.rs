@@ -38,21 +38,23 @@ impl Disk {
             A2AError::invalid_config(format!("{} cannot be used: {cause}", path.display()))
         };
         std::fs::create_dir_all(folder).map_err(|error| unusable(&error))?;
-        let database = match open_database(&path) {
-            Err(DatabaseError::DatabaseAlreadyOpen) => {
-                return Err(unusable(&"another broker has it open; give each its own directory"));
+        // redb trusts the pages that it reads while it opens a file, and panics at some damage.
+        let loaded = std::panic::catch_unwind(|| load(&path))
+            .unwrap_or_else(|_| Err(redb::Error::Corrupted("a page cannot be read".into()).into()));
+        let (database, cards) = loaded.map_err(|error| match error {
+            LoadError::Redb(redb::Error::DatabaseAlreadyOpen) => {
+                unusable(&"another broker has it open; give each its own directory")
             }
-            opened => opened.map_err(|error| unusable(&error))?,
-        };
-        let format = stored_format(&database).map_err(|error| unusable(&error))?;
-        if format != FORMAT {
-            let cause = format!(
+            LoadError::Redb(redb::Error::Corrupted(cause)) => unusable(&format_args!(
+                "it is damaged ({cause}); restore it from a backup, or move it away, and running \
+                 agents will register again"
+            )),
+            LoadError::Redb(error) => unusable(&error),
+            LoadError::UnknownFormat(format) => unusable(&format_args!(
                 "it has format {format}, and this version reads format {FORMAT}; upgrade the \
                  broker, or give it another directory"
-            );
-            return Err(unusable(&cause));
-        }
-        let cards = read(&database).map_err(|error| unusable(&error))?;
+            )),
+        })?;
         let (writes, queue) = mpsc::unbounded_channel();
         tokio::spawn(write_batches(database, path, queue));
         Ok((Self { writes }, cards))
@@ -64,6 +66,32 @@ impl Disk {
         // If the writer has gone, `done` is dropped with the error.
         let _ = self.writes.send(Write { address, json, done });
         outcome.await.unwrap_or_else(|_| Err(super::stopped()))
+    }
+}
+
+enum LoadError {
+    Redb(redb::Error),
+    UnknownFormat(u64),
+}
+
+impl<E: Into<redb::Error>> From<E> for LoadError {
+    fn from(error: E) -> Self {
+        Self::Redb(error.into())
+    }
+}
+
+fn load(path: &Path) -> Result<(Database, Cards), LoadError> {
+    let mut database = open_database(path)?;
+    // Only this compares the pages with their checksums.
+    if !database.check_integrity()? {
+        tracing::warn!(path = %path.display(), "the file of cards was inconsistent, and was repaired");
+    }
+    match stored_format(&database)? {
+        FORMAT => {
+            let cards = read(&database)?;
+            Ok((database, cards))
+        }
+        format => Err(LoadError::UnknownFormat(format)),
     }
 }
 
@@ -87,8 +115,11 @@ fn read(database: &Database) -> Result<Cards, redb::Error> {
     let mut cards = Vec::new();
     for row in database.begin_read()?.open_table(CARDS)?.iter()? {
         let (address, json) = row?;
-        let address = address.value().parse().ok();
-        cards.extend(address.map(|address| (address, Bytes::copy_from_slice(json.value()))));
+        let damaged = |error: A2AError| redb::Error::Corrupted(error.to_string());
+        cards.push((
+            address.value().parse().map_err(damaged)?,
+            Bytes::copy_from_slice(json.value()),
+        ));
     }
     Ok(cards)
 }
@@ -121,7 +152,9 @@ async fn write_batches(
 }
 
 fn commit(database: &Database, batch: &[Write]) -> Result<(), redb::Error> {
-    let transaction = database.begin_write()?;
+    let mut transaction = database.begin_write()?;
+    // Otherwise, after a crash, redb takes damage for a torn write, and silently undoes this commit.
+    transaction.set_two_phase_commit(true);
     let mut cards = transaction.open_table(CARDS)?;
     for Write { address, json, .. } in batch {
         match json.is_empty() {

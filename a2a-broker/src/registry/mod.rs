@@ -1,8 +1,10 @@
-//! The cards that the broker holds.
+//! The cards that the broker holds, and how they change.
+//!
+//! It asks `policy` about each card, and publishes each change through `rmqtt_adapter`.
 
 mod card;
 mod disk;
-mod keeper;
+mod rules;
 mod store;
 
 use std::fmt;
@@ -17,13 +19,13 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 pub use self::card::RegisteredCard;
-pub(crate) use self::keeper::Keeper;
+pub(crate) use self::rules::CardRules;
 use self::store::Store;
 use crate::RegistrySettings;
 use crate::policy::invalid_card;
-use crate::retained::RetainedMessages;
+use crate::rmqtt_adapter::{RetainedMessages, Sessions};
 
-/// An operator's hold on the cards of a running [`Broker`](crate::Broker).
+/// An operator's access to the cards of a running [`Broker`](crate::Broker).
 ///
 /// Changes made here reach subscribers, and disconnect no agent.
 ///
@@ -40,7 +42,7 @@ use crate::retained::RetainedMessages;
 /// ```
 #[derive(Clone)]
 pub struct CardRegistry {
-    pub(crate) keeper: Arc<Keeper>,
+    pub(crate) rules: Arc<CardRules>,
     context: ServerContext,
     runtime: Handle,
 }
@@ -49,27 +51,28 @@ impl CardRegistry {
     /// Must be called on the broker's runtime.
     pub(crate) fn open(
         context: ServerContext,
+        sessions: Arc<Sessions>,
         retained: RetainedMessages,
         folder: Option<&Path>,
         settings: RegistrySettings,
     ) -> Result<Self, A2AError> {
-        let keeper = Arc::new(Keeper::new(Store::open(folder, retained)?, settings));
-        Ok(Self { keeper, context, runtime: Handle::current() })
+        let rules = Arc::new(CardRules::new(Store::open(folder, sessions, retained)?, settings));
+        Ok(Self { rules, context, runtime: Handle::current() })
     }
 
     /// Every card, in order of address.
     pub fn list(&self) -> Vec<Arc<RegisteredCard>> {
-        self.keeper.store.list()
+        self.rules.store.list()
     }
 
     /// The card at an address.
     pub fn get(&self, address: &AgentAddress) -> Option<Arc<RegisteredCard>> {
-        self.keeper.store.get(address)
+        self.rules.store.get(address)
     }
 
     /// Wakes its reader whenever a card or a status has changed.
     pub fn changes(&self) -> watch::Receiver<()> {
-        self.keeper.store.changes.subscribe()
+        self.rules.store.changes.subscribe()
     }
 
     /// Registers a card, and returns once it is saved.
@@ -77,7 +80,7 @@ impl CardRegistry {
     /// # Errors
     ///
     /// [`ErrorKind::InvalidCard`] if the settings refuse the card, [`ErrorKind::LimitExceeded`] at
-    /// the rate limit, and [`ErrorKind::Unavailable`] if the disk or the card's keys are.
+    /// the rate limit or `max_retained_bytes`, and [`ErrorKind::Unavailable`] if the disk or the card's keys are.
     pub async fn register(
         &self,
         address: &AgentAddress,
@@ -97,13 +100,13 @@ impl CardRegistry {
 
     /// The settings in force.
     pub fn settings(&self) -> RegistrySettings {
-        RegistrySettings::clone(&self.keeper.settings())
+        RegistrySettings::clone(&self.rules.settings())
     }
 
     /// Applies settings at once. Cards that are registered already are not checked again.
     pub fn set_settings(&self, settings: RegistrySettings) -> Result<(), A2AError> {
         settings.check()?;
-        let earlier = std::mem::replace(&mut *self.keeper.settings.write(), Arc::new(settings));
+        let earlier = std::mem::replace(&mut *self.rules.settings.write(), Arc::new(settings));
         if !earlier.enable {
             self.runtime.spawn(self.clone().catch_up_on_connections());
         }
@@ -113,16 +116,16 @@ impl CardRegistry {
     /// Statuses are not kept up while the registry is off.
     async fn catch_up_on_connections(self) {
         for card in self.list() {
-            let slot = self.keeper.store.lock(&card.address).await;
-            self.keeper.restate(&self.context, &card.address, slot).await;
+            let slot = self.rules.store.lock(&card.address).await;
+            self.rules.restate(&self.context, &card.address, slot).await;
         }
     }
 
     async fn publish(&self, address: AgentAddress, json: Bytes) -> Result<(), A2AError> {
-        let Self { keeper, context, runtime } = self.clone();
+        let Self { rules, context, runtime } = self.clone();
         // A task of its own, so that a caller who gives up cannot leave a change half made.
         let change = runtime.spawn(async move {
-            keeper.publish(&context, &address, None, card::message(&address, json)).await
+            rules.publish(&context, &address, None, card::message(&address, json)).await
         });
         change.await.unwrap_or_else(|_| Err(stopped()))
     }

@@ -1,9 +1,9 @@
-//! How many messages may be in flight, and how many may wait for one client.
+//! How many messages may be in flight, and how many subscriptions a client may have.
 
 use a2akit_broker::Broker;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{
-    Connect, ConnectProperties, Filter, Packet, PingReq, PingResp, PubAck, Publish,
+    Connect, ConnectProperties, Filter, Packet, PubAck, Publish, Subscribe, SubscribeReasonCode,
 };
 
 use crate::fixtures::FREE_PORT;
@@ -34,8 +34,7 @@ async fn take(subscriber: &mut RawClient, number: u32) -> u16 {
 /// The broker chooses at random between a ping and a message that it may send, so one is too few.
 async fn assert_nothing_more_comes(subscriber: &mut RawClient) {
     for _ in 0..20 {
-        subscriber.send([Packet::PingReq(PingReq)]).await;
-        assert_eq!(subscriber.next().await, Some(Packet::PingResp(PingResp)));
+        subscriber.ping().await;
     }
 }
 
@@ -68,19 +67,15 @@ async fn a_publisher_may_have_1024_messages_in_flight() {
 }
 
 #[tokio::test]
-async fn a_subscriber_has_100_000_messages_kept_for_it_and_loses_the_next() {
-    const LIMIT: u32 = 100_000;
+async fn a_client_may_have_10_000_subscriptions() {
     let broker = Broker::start(FREE_PORT).await.unwrap();
-    let (mut subscriber, mut sender) = pair(&broker, Some(1)).await;
-    // Until this one is acknowledged, all others wait.
-    sender.publish([numbered(0, QoS::AtLeastOnce)]).await;
-    let first = take(&mut subscriber, 0).await;
-    sender.publish((1..=LIMIT + 1).map(|number| numbered(number, QoS::AtMostOnce))).await;
-    assert_nothing_more_comes(&mut subscriber).await;
-
-    subscriber.send([Packet::PubAck(PubAck::new(first, None))]).await;
-    for number in 1..=LIMIT {
-        take(&mut subscriber, number).await;
-    }
-    assert_eq!(subscriber.exchange([]).await, []);
+    // Its marker is the first.
+    let mut client = RawClient::connect(broker.local_addr()).await;
+    let filters = (0..10_000).map(|n| Filter::new(n.to_string(), QoS::AtMostOnce));
+    client
+        .send([Packet::Subscribe(Subscribe { pkid: 1, ..Subscribe::new_many(filters, None) })])
+        .await;
+    let Some(Packet::SubAck(ack)) = client.next().await else { panic!("no SUBACK came") };
+    let granted = SubscribeReasonCode::Success(QoS::AtMostOnce);
+    assert_eq!(ack.return_codes[9998..], [granted, SubscribeReasonCode::QuotaExceeded]);
 }

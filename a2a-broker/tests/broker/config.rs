@@ -1,7 +1,10 @@
 //! The TOML file.
 
-use a2akit_broker::{BrokerConfig, PasswordHash, RegistrySettings};
+use a2akit_broker::{BrokerBuilder, BrokerConfig, PasswordHash, RegistrySettings};
 use a2akit_core::A2AError;
+use a2akit_mqtt_registry::{BrokerOptions, Subscription};
+
+use crate::fixtures::{certificate_files, register};
 
 fn load(text: &str) -> Result<BrokerConfig, A2AError> {
     let file = tempfile::NamedTempFile::new().unwrap();
@@ -43,6 +46,7 @@ fn a_mistake_gets_its_line_and_column_and_shows_no_password() {
         ("[listener\nport = 1", "line 1, column 10"),
         ("[[users]]\npassword = \"s3cret\"", "unknown field `password`"),
         ("[[users]]\npassword_hash = \"s3cret\"", "line 2, column 17: this is no Argon2 hash"),
+        ("[[users]]\nsubscribe = [\"a/#/b\"]", "must be an MQTT topic filter"),
         ("[[users]]\nprefix = \"a/#\"", "line 2, column 10: the prefix"),
     ] {
         let error = load(text).unwrap_err().to_string();
@@ -64,4 +68,22 @@ fn saving_settings_keeps_comments_and_other_tables() {
     }
     let saved = std::fs::read_to_string(edited).unwrap();
     assert!(saved.contains("# 上限\nmax_card_size = 9 # bytes\n") && saved.contains("port = 7"));
+}
+
+#[tokio::test]
+async fn a_file_of_release_0_1_0_still_starts_a_broker_and_can_gain_topics() {
+    let released = include_str!("../fixtures/broker-0.1.0.toml");
+    for (addition, may_subscribe) in [("", false), ("subscribe = [\"sensors/#\"]\n", true)] {
+        let folder = tempfile::tempdir().unwrap();
+        let [certificate, _] = certificate_files(folder.path());
+        let file = folder.path().join("broker.toml");
+        std::fs::write(&file, format!("{released}{addition}")).unwrap();
+        let broker = BrokerBuilder::from(BrokerConfig::load(&file).unwrap()).start().await.unwrap();
+        assert_eq!(broker.registry().settings().max_card_size, 16384);
+        let options = BrokerOptions::new(broker.url())
+            .credentials("factory-a", "s3cret")
+            .ca_file(certificate);
+        register(&options, "Ops").await.unwrap().shutdown().await;
+        assert_eq!(Subscription::start(options, "sensors/+").await.is_ok(), may_subscribe);
+    }
 }

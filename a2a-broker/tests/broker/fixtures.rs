@@ -1,9 +1,13 @@
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use a2akit_broker::{Broker, RegistrySettings};
 use a2akit_mqtt_registry::{AgentAddress, Registration, RegistrationOptions};
 use rumqttc::v5::mqttbytes::QoS;
-use rumqttc::v5::mqttbytes::v5::{Filter, LastWill, Packet, PubAckReason, Publish};
+use rumqttc::v5::mqttbytes::v5::{
+    Connect, ConnectProperties, ConnectReturnCode, Filter, LastWill, Login, Packet, PingReq,
+    PingResp, PubAckReason, Publish,
+};
 use serde_json::{Value, json};
 
 use crate::raw_client::{RawClient, in_time, property, retained};
@@ -70,13 +74,46 @@ pub async fn held(broker: &Broker) -> String {
 pub type Verdict = Result<(), (PubAckReason, String)>;
 
 impl RawClient {
+    /// Connects, and subscribes to nothing.
+    pub async fn log_in(
+        broker: SocketAddr,
+        id: &str,
+        user: &str,
+        password: &str,
+    ) -> Result<Self, ConnectReturnCode> {
+        let client_id = id.to_owned();
+        let connect = Connect { keep_alive: 600, client_id, clean_start: true, properties: None };
+        Ok(Self::handshake(broker, connect, None, Some(Login::new(user, password))).await?.0)
+    }
+
+    /// Connects with a session that lasts an hour, and says whether the broker had it already.
+    pub async fn resume(broker: SocketAddr, id: &str, login: Option<Login>) -> (Self, bool) {
+        let lasting =
+            ConnectProperties { session_expiry_interval: Some(3600), ..Default::default() };
+        let (client_id, properties) = (id.to_owned(), Some(lasting));
+        let connect = Connect { keep_alive: 600, client_id, clean_start: false, properties };
+        let (mut client, is_resumed) = Self::handshake(broker, connect, None, login).await.unwrap();
+        if !is_resumed {
+            client
+                .subscribe(Filter::new(format!("$a2a/v1/reply/{id}/marker"), QoS::AtMostOnce))
+                .await;
+        }
+        (client, is_resumed)
+    }
+
+    /// Asserts that the client is connected, and has nothing to read.
+    pub async fn ping(&mut self) {
+        self.send([Packet::PingReq(PingReq)]).await;
+        assert_eq!(self.next().await, Some(Packet::PingResp(PingResp)));
+    }
+
     /// Publishes at QoS 1, and gives the PUBACK's verdict.
     pub async fn offer(&mut self, message: Publish) -> Verdict {
         self.send([Packet::Publish(message)]).await;
         let Some(Packet::PubAck(ack)) = self.next().await else { panic!("no PUBACK came") };
         match ack.reason {
             PubAckReason::Success => Ok(()),
-            code => Err((code, ack.properties.unwrap().reason_string.unwrap())),
+            code => Err((code, ack.properties.and_then(|it| it.reason_string).unwrap_or_default())),
         }
     }
 

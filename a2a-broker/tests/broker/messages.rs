@@ -1,13 +1,16 @@
 //! Plain MQTT.
 
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
 use a2akit_broker::{Broker, RegistrySettings};
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{
-    Filter, LastWill, LastWillProperties, Packet, Publish, RetainForwardRule,
+    Filter, LastWill, LastWillProperties, Packet, PubAckReason, Publish, RetainForwardRule,
 };
 
-use crate::fixtures::{TOPIC, agent, card, start};
-use crate::raw_client::{RawClient, property, retained};
+use crate::fixtures::{FREE_PORT, TOPIC, agent, assert_refused, card, start};
+use crate::raw_client::{RawClient, in_time, property, retained};
 
 const CARD: &str = "$a2a/v1/discovery/com.example/demo/greeter";
 
@@ -136,4 +139,34 @@ async fn the_members_of_a_shared_subscription_take_turns() {
     for member in &mut members {
         assert_eq!(member.exchange([]).await.len(), 4);
     }
+}
+
+#[tokio::test]
+async fn an_expired_retained_message_frees_its_room() {
+    let limit = NonZeroUsize::new(1 << 20).unwrap();
+    let broker = Broker::builder(FREE_PORT).max_retained_bytes(limit).start().await.unwrap();
+    let mut client = RawClient::connect(broker.local_addr()).await;
+    let mut expiring = retained("old", vec![0; 400_000], &[]);
+    expiring.properties.as_mut().unwrap().message_expiry_interval = Some(3);
+    client.offer(expiring).await.unwrap();
+    let next = retained("new", vec![0; 400_000], &[]);
+    assert_refused(client.offer(next.clone()).await, PubAckReason::QuotaExceeded, "max_retained");
+    in_time(async {
+        while client.offer(next.clone()).await.is_err() {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+        }
+    })
+    .await;
+    assert_eq!(client.subscribe(Filter::new("+", QoS::AtMostOnce)).await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_caller_learns_that_nobody_listens_and_cannot_rename_the_broker() {
+    let (_broker, mut client) = broker_and_client().await;
+    let request = Publish { retain: false, ..retained("$a2a/v1/request/a/b/c", "{}", &[]) };
+    assert_refused(client.offer(request).await, PubAckReason::NoMatchingSubscribers, "");
+    let forged = client.offer(retained("$SYS/broker/version", "", &[])).await;
+    assert_refused(forged, PubAckReason::NotAuthorized, "only the broker");
+    let version = client.subscribe(Filter::new("$SYS/broker/version", QoS::AtMostOnce)).await;
+    assert!(version[0].payload.starts_with(b"a2akit version "));
 }

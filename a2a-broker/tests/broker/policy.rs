@@ -43,7 +43,7 @@ async fn max_card_size_is_exact_and_final() {
 }
 
 #[tokio::test]
-async fn the_rate_limit_counts_only_accepted_cards_and_only_for_their_agent() {
+async fn the_rate_limit_counts_only_new_accepted_cards_and_only_for_their_agent() {
     let broker = start(RegistrySettings { registration_rate_limit: 2, ..Default::default() }).await;
     let (mut agent, mut observer) =
         (agent(&broker, will(card("Will"))).await, observer(&broker).await);
@@ -54,13 +54,27 @@ async fn the_rate_limit_counts_only_accepted_cards_and_only_for_their_agent() {
     assert_refused(agent.offer_card(card("3")).await, QuotaExceeded, "registration_rate_limit");
     broker.registry().register(&"a/b/other".parse().unwrap(), card("4").to_string()).await.unwrap();
 
-    let farewell = retained(TOPIC, card("2").to_string(), &[("a2a-status", "offline")]);
-    agent.offer(farewell.clone()).await.unwrap();
-    assert_refused(agent.offer(farewell).await, QuotaExceeded, "registration_rate_limit");
+    for status in ["offline", "offline", "online", "offline", "online"] {
+        agent
+            .offer(retained(TOPIC, card("2").to_string(), &[("a2a-status", status)]))
+            .await
+            .unwrap();
+    }
     observer.exchange([]).await;
     drop(agent);
     assert_eq!(observer.next_words().await, "2 offline lwt");
     crate::fixtures::agent(&broker, None).await.offer_card("").await.unwrap();
+}
+
+#[tokio::test]
+async fn a_newcomer_that_uses_up_the_rate_limit_cannot_keep_the_earlier_card_out() {
+    let broker = start(RegistrySettings { registration_rate_limit: 3, ..Default::default() }).await;
+    let mut agent = agent(&broker, None).await;
+    for name in ["Healthy", "Crash 1", "Healthy", "Crash 2", "Healthy"] {
+        agent.offer_card(card(name)).await.unwrap();
+    }
+    assert_refused(agent.offer_card(card("Crash 3")).await, QuotaExceeded, "rate_limit");
+    assert_eq!(held(&broker).await, "Healthy online broker");
 }
 
 #[tokio::test]

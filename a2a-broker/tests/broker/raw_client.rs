@@ -61,6 +61,18 @@ impl RawClient {
         will: Option<LastWill>,
         login: Option<Login>,
     ) -> Result<Self, ConnectReturnCode> {
+        let (mut client, _) = Self::handshake(broker, connect, will, login).await?;
+        client.subscribe(Filter::new(&client.marker_topic, QoS::AtMostOnce)).await;
+        Ok(client)
+    }
+
+    /// Sends the CONNECT and nothing else, and gives the CONNACK's Session Present.
+    pub async fn handshake(
+        broker: SocketAddr,
+        connect: Connect,
+        will: Option<LastWill>,
+        login: Option<Login>,
+    ) -> Result<(Self, bool), ConnectReturnCode> {
         let socket = TcpStream::connect(broker).await.unwrap();
         socket.set_nodelay(true).unwrap();
         let marker_topic = format!("$a2a/v1/reply/{}/marker", connect.client_id);
@@ -70,8 +82,7 @@ impl RawClient {
         if ack.code != ConnectReturnCode::Success {
             return Err(ack.code);
         }
-        client.subscribe(Filter::new(&client.marker_topic, QoS::AtMostOnce)).await;
-        Ok(client)
+        Ok((client, ack.session_present))
     }
 
     pub async fn send(&mut self, packets: impl IntoIterator<Item = Packet>) {
@@ -79,7 +90,11 @@ impl RawClient {
         for packet in packets {
             packet.write(&mut bytes, None).unwrap();
         }
-        self.socket.write_all(&bytes).await.unwrap();
+        self.send_bytes(&bytes).await;
+    }
+
+    pub async fn send_bytes(&mut self, bytes: &[u8]) {
+        self.socket.write_all(bytes).await.unwrap();
     }
 
     /// The next packet, or `None` once the broker has hung up.

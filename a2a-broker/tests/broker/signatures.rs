@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use a2akit_broker::RegistrySettings;
 use a2akit_core::CardSigner;
-use rumqttc::v5::mqttbytes::v5::PubAckReason::{PayloadFormatInvalid, UnspecifiedError};
+use rumqttc::v5::mqttbytes::v5::PubAckReason::{
+    PayloadFormatInvalid, QuotaExceeded, UnspecifiedError,
+};
 use rustls::pki_types::PrivateKeyDer;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
@@ -114,4 +116,23 @@ async fn a_key_set_may_have_one_mebibyte() {
             verdict => assert_refused(verdict, UnspecifiedError, "larger than 1048576 bytes"),
         }
     }
+}
+
+#[tokio::test]
+async fn badly_signed_cards_cause_twenty_fetches_a_minute_and_stop_no_good_one() {
+    let owner = signer();
+    let (origin, requests) = key_server(owner.jwks()).await;
+    let broker = start(trusting(&origin, false)).await;
+    let mut agent = agent(&broker, None).await;
+    let keyed = |n| card_with_keys_at(&format!("{origin}/jwks.json?{n}"));
+    for n in 0..30 {
+        let verdict = agent.offer_card(signed(&signer(), keyed(n))).await;
+        assert_refused(
+            verdict,
+            if n < 20 { PayloadFormatInvalid } else { QuotaExceeded },
+            "signature",
+        );
+    }
+    agent.offer_card(signed(&owner, keyed(0))).await.unwrap();
+    assert_eq!(requests.load(Ordering::SeqCst), 20);
 }

@@ -125,9 +125,49 @@ async fn agents_can_call_each_other_and_readers_cannot() {
     ] {
         assert_refused(peer.offer(message).await, PubAckReason::NotAuthorized, cause);
     }
-    let mut reader = login(&broker, "ops", &format!("{PEER}.look-1")).await.unwrap();
+    let mut reader = login(&broker, "ops", "a2akit/clients/reader").await.unwrap();
     let verdict = reader.offer(call(&request, None)).await;
     assert_refused(verdict, PubAckReason::NotAuthorized, "under your prefix");
+}
+
+#[tokio::test]
+async fn a_standby_process_answers_calls_and_publishes_events_but_writes_no_card() {
+    let broker = with_users().start().await.unwrap();
+    let id = format!("{AGENT}.look-1");
+    let mut standby = login(&broker, "ops", &id).await.unwrap();
+    assert!(may_subscribe(&mut standby, &format!("$a2a/v1/request/{id}")).await);
+    assert!(!may_subscribe(&mut standby, &format!("$a2a/v1/request/{AGENT}")).await);
+    let _caller = login(&broker, "factory", PEER).await.unwrap();
+    for topic in [format!("$a2a/v1/event/{AGENT}"), format!("$a2a/v1/reply/{PEER}/marker")] {
+        standby.offer(call(&topic, None)).await.unwrap();
+    }
+    let own_card = retained(&format!("$a2a/v1/discovery/{id}"), card("Ops").to_string(), &[]);
+    assert_refused(standby.offer(own_card).await, PubAckReason::NotAuthorized, "your prefix");
+}
+
+#[tokio::test]
+async fn a_user_can_be_allowed_further_topics() {
+    let builder = with_users().allow_subscribe("ops", "shop/+/returns");
+    let broker = builder.allow_publish("factory", "shop/#").start().await.unwrap();
+    let mut reader = login(&broker, "ops", "a2akit/clients/reader").await.unwrap();
+    for (filter, allowed) in
+        [("shop/#", false), ("shop/+/+", false), ("$share/g/shop/+/returns", true)]
+    {
+        assert_eq!(may_subscribe(&mut reader, filter).await, allowed, "{filter}");
+    }
+    let verdict = reader.offer(call("shop/1/returns", None)).await;
+    assert_refused(verdict, PubAckReason::NotAuthorized, "");
+    let mut till = login(&broker, "factory", "a2akit/clients/till").await.unwrap();
+    assert!(!may_subscribe(&mut till, "shop/1/returns").await);
+    till.offer(call("shop/1/returns", None)).await.unwrap();
+    assert_eq!(reader.next_message().await.topic, "shop/1/returns");
+
+    for (user, filter, cause) in
+        [("nobody", "a", "not among the users"), ("ops", "a/#/b", "filter")]
+    {
+        let error = with_users().allow_publish(user, filter).start().await.unwrap_err();
+        assert!(error.message().contains(cause), "{error}");
+    }
 }
 
 #[tokio::test]

@@ -3,11 +3,12 @@
 //! rumqttc's `poll` must not be cancelled midway, and a broker drops messages for a reader that
 //! stalls. So this task does nothing but poll, and never waits on its own client.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use a2akit_core::A2AError;
+use a2akit_core::{A2AError, ErrorKind};
 use parking_lot::Mutex;
 use rumqttc::Outgoing;
 use rumqttc::v5::mqttbytes::v5::{Packet, Publish};
@@ -15,8 +16,10 @@ use rumqttc::v5::{Event, EventLoop};
 use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot};
 use tokio::time::timeout;
 
+use super::dotted_topics::DottedTopics;
 use super::endpoint::BrokerUrl;
-use super::failure;
+use super::prefix_check::PrefixCheck;
+use super::{Endpoint, failure};
 
 /// How long past its next ping the event loop may be silent. rumqttc sends no ping while it waits to
 /// write, so it would never notice a broker that has stopped reading.
@@ -39,10 +42,12 @@ pub(super) struct Link {
     pub unsent: VecDeque<Waiter>,
     /// Why the connection ended.
     pub ended: Option<A2AError>,
+    pub has_published: bool,
+    pub dotted_topics: DottedTopics,
 }
 
 /// A packet id, under the kind of packet that acknowledges it.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Expected {
     Nothing,
     Publish(u16),
@@ -52,20 +57,32 @@ enum Expected {
 
 pub(super) struct Driver {
     url: BrokerUrl,
+    prefix_check: Arc<PrefixCheck>,
     link: Arc<Mutex<Link>>,
     inbox: mpsc::Sender<Publish>,
     intercept: Intercept,
     in_flight: HashMap<Expected, Waiter>,
+    /// rumqttc has only as many packet ids as the broker's Receive Maximum, and gives a subscription
+    /// one that is still in use. Such requests wait here for their turn in `in_flight`.
+    same_id: Vec<(Expected, Waiter)>,
 }
 
 impl Driver {
     pub fn new(
-        url: BrokerUrl,
+        endpoint: &Endpoint,
         link: Arc<Mutex<Link>>,
         inbox: mpsc::Sender<Publish>,
         intercept: Intercept,
     ) -> Self {
-        Self { url, link, inbox, intercept, in_flight: HashMap::new() }
+        Self {
+            url: endpoint.url.clone(),
+            prefix_check: endpoint.prefix_check.clone(),
+            link,
+            inbox,
+            intercept,
+            in_flight: HashMap::new(),
+            same_id: Vec::new(),
+        }
     }
 
     /// Polls until the first error. Polling again would reconnect, with no back-off.
@@ -85,7 +102,9 @@ impl Driver {
             }
         }
         let mut link = self.link.lock();
-        for waiter in link.unsent.drain(..).chain(self.in_flight.into_values()) {
+        let error = if link.has_published { self.prefix_check.note_failure(error) } else { error };
+        let same_id = self.same_id.into_iter().map(|(_, waiter)| waiter);
+        for waiter in link.unsent.drain(..).chain(self.in_flight.into_values()).chain(same_id) {
             let _ = waiter.tell.send(Err(error.clone()));
         }
         link.ended = Some(error);
@@ -93,7 +112,11 @@ impl Driver {
 
     async fn handle(&mut self, event: Event) {
         match event {
-            Event::Incoming(Packet::Publish(message)) => {
+            Event::Incoming(Packet::Publish(mut message)) => {
+                if !message.retain {
+                    self.prefix_check.note_success();
+                }
+                self.link.lock().dotted_topics.restore(&mut message.topic);
                 if let Some(message) = (self.intercept)(message) {
                     // The inbox closes when the connection is being closed.
                     drop(self.inbox.send(message).await);
@@ -103,10 +126,26 @@ impl Driver {
                 let expected = Expected::Publish(ack.pkid);
                 let is_call =
                     self.in_flight.get(&expected).is_some_and(|waiter| waiter.call.is_some());
-                self.settle(expected, failure::check_puback(&self.url, ack, is_call));
+                let outcome = match failure::check_puback(&self.url, ack, is_call) {
+                    Err(error) if error.kind() == ErrorKind::InvalidConfig => {
+                        Err(self.prefix_check.note_failure(error))
+                    }
+                    outcome => {
+                        self.prefix_check.note_success();
+                        outcome
+                    }
+                };
+                self.settle(expected, outcome);
             }
             Event::Incoming(Packet::SubAck(ack)) => {
-                self.settle(Expected::Subscribe(ack.pkid), failure::check_suback(&self.url, ack));
+                let expected = Expected::Subscribe(ack.pkid);
+                let outcome = match failure::check_suback(&self.url, ack) {
+                    Err(error) if error.kind() == ErrorKind::InvalidConfig => {
+                        Err(self.prefix_check.advise(error))
+                    }
+                    outcome => outcome,
+                };
+                self.settle(expected, outcome);
             }
             Event::Incoming(Packet::UnsubAck(ack)) => {
                 self.settle(Expected::Unsubscribe(ack.pkid), Ok(()));
@@ -124,13 +163,20 @@ impl Driver {
     }
 
     fn sent(&mut self, ack: Expected) {
-        self.in_flight.extend(self.link.lock().unsent.pop_front().map(|waiter| (ack, waiter)));
+        let Some(waiter) = self.link.lock().unsent.pop_front() else { return };
+        match self.in_flight.entry(ack) {
+            Entry::Vacant(free) => drop(free.insert(waiter)),
+            Entry::Occupied(_) => self.same_id.push((ack, waiter)),
+        }
     }
 
     fn settle(&mut self, ack: Expected, outcome: Result<(), A2AError>) {
         if let Some(waiter) = self.in_flight.remove(&ack) {
             // Not every sender waits for the outcome.
             let _ = waiter.tell.send(outcome);
+        }
+        if let Some(next) = self.same_id.iter().position(|(expected, _)| *expected == ack) {
+            self.in_flight.insert(ack, self.same_id.remove(next).1);
         }
     }
 }

@@ -1,9 +1,11 @@
 use std::fmt;
+use std::sync::Arc;
 
 use a2akit_core::{A2AError, urls};
 use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
+use super::prefix_check::PrefixCheck;
 use super::tls::TlsFiles;
 use super::topics::Topics;
 use crate::AgentAddress;
@@ -12,6 +14,7 @@ use crate::AgentAddress;
 pub(crate) struct Endpoint {
     pub url: BrokerUrl,
     pub topics: Topics,
+    pub prefix_check: Arc<PrefixCheck>,
     pub client_address: Option<AgentAddress>,
     pub(super) credentials: Option<Credentials>,
     pub(super) tls: TlsFiles,
@@ -38,6 +41,8 @@ pub(crate) struct BrokerUrl {
     pub(super) tls: bool,
     pub(super) host: Host,
     pub(super) port: u16,
+    /// Whether it ends in `?allow_plaintext=true`.
+    pub(super) allows_plaintext: bool,
 }
 
 impl BrokerUrl {
@@ -61,7 +66,9 @@ impl BrokerUrl {
             "mqtts" => (true, 8883),
             _ => return Err("its scheme is not supported".into()),
         };
-        if !matches!(url.path(), "" | "/") || url.query().or(url.fragment()).is_some() {
+        let allows_plaintext = url.query() == Some("allow_plaintext=true");
+        let has_other_query = url.query().is_some() && !allows_plaintext;
+        if !matches!(url.path(), "" | "/") || has_other_query || url.fragment().is_some() {
             return Err("it has a path, a query or a fragment".into());
         }
         // `Url` leaves the host of a scheme that it does not know unparsed.
@@ -73,7 +80,8 @@ impl BrokerUrl {
         let (user, password) = (decode(url.username())?, decode(url.password().unwrap_or(""))?);
         let anonymous = user.is_empty() && password.is_empty();
         let credentials = (!anonymous).then_some(Credentials { user, password });
-        Ok((Self { tls, host, port: url.port().unwrap_or(default_port) }, credentials))
+        let port = url.port().unwrap_or(default_port);
+        Ok((Self { tls, host, port, allows_plaintext }, credentials))
     }
 
     pub fn is_loopback(&self) -> bool {

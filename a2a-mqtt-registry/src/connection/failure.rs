@@ -31,6 +31,10 @@ pub(super) fn lost(url: &BrokerUrl, cause: &dyn Display) -> A2AError {
     error(ErrorKind::ConnectionLost, url, format_args!("is no longer connected: {cause}"))
 }
 
+pub(super) fn lacks(url: &BrokerUrl, feature: &str, remedy: &str) -> A2AError {
+    error(ErrorKind::InvalidConfig, url, format_args!("has no {feature}: {remedy}"))
+}
+
 pub(super) fn while_connecting(url: &BrokerUrl, failure: &ConnectionError) -> A2AError {
     const NOT_MQTT: &str = "it did not answer in MQTT 5; check the port, and mqtt or mqtts";
     if let Some(cause) = io_cause(failure) {
@@ -56,6 +60,9 @@ pub(super) fn while_connected(url: &BrokerUrl, failure: &ConnectionError) -> A2A
             match reason_code {
                 DisconnectReasonCode::PacketTooLarge => {
                     error(ErrorKind::LimitExceeded, url, format!("refused a packet: {reason}"))
+                }
+                DisconnectReasonCode::TopicNameInvalid => {
+                    error(ErrorKind::InvalidConfig, url, format!("refused a topic: {reason}"))
                 }
                 // Brokers differ too much in their other codes to take any as final.
                 _ => lost(url, &reason),
@@ -106,9 +113,8 @@ fn connect_refusal(url: &BrokerUrl, code: ConnectReturnCode) -> A2AError {
         PacketTooLarge => (ErrorKind::LimitExceeded, "a card of this size"),
         PayloadFormatInvalid => (ErrorKind::InvalidCard, "the card"),
         UnsupportedProtocolVersion | RefusedProtocolVersion => (ErrorKind::InvalidConfig, "MQTT 5"),
-        RetainNotSupported | QoSNotSupported | TopicNameInvalid => {
-            (ErrorKind::InvalidConfig, "a retained will at QoS 1 on the card's topic")
-        }
+        RetainNotSupported => (ErrorKind::InvalidConfig, "retained messages, which cards are"),
+        TopicNameInvalid => (ErrorKind::InvalidConfig, "the card's topic"),
         _ => (ErrorKind::Unavailable, "the connection"),
     };
     error(kind, url, format_args!("refused {what} ({code:?})"))

@@ -2,10 +2,13 @@
 //!
 //! This is the lowest layer of the crate. It knows nothing of cards or calls.
 
+mod capabilities;
+mod dotted_topics;
 mod driver;
 mod endpoint;
 mod failure;
 mod options;
+mod prefix_check;
 mod route;
 mod sender;
 mod session;

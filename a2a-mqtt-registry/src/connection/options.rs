@@ -1,10 +1,12 @@
 use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use a2akit_core::A2AError;
 
 use super::Endpoint;
 use super::endpoint::{BrokerUrl, Credentials};
+use super::prefix_check::PrefixCheck;
 use super::tls::TlsFiles;
 use super::topics::{DEFAULT_PREFIX, Topics};
 use crate::AgentAddress;
@@ -47,6 +49,15 @@ impl BrokerOptions {
     /// Logs in with a user name and password, in place of any in the URL.
     pub fn credentials(mut self, user: impl Into<String>, password: impl Into<String>) -> Self {
         self.credentials = Some(Credentials { user: user.into(), password: password.into() });
+        self
+    }
+
+    /// Lets the password go to another machine with no TLS, where the network can read it. A URL
+    /// that ends in `?allow_plaintext=true` does the same.
+    pub fn allow_plaintext(mut self, allow: bool) -> Self {
+        if let Ok(url) = &mut self.url {
+            url.allows_plaintext = allow;
+        }
         self
     }
 
@@ -99,12 +110,19 @@ impl BrokerOptions {
                 "certificates were given, but {url} does not use TLS: write mqtts://"
             )));
         }
+        if self.credentials.is_some() && !url.is_private() && !url.allows_plaintext {
+            return Err(A2AError::invalid_config(format!(
+                "the password would reach {url} unencrypted: write mqtts://, or on a network that \
+                 you trust, end the URL in ?allow_plaintext=true"
+            )));
+        }
         self.credentials.iter().try_for_each(Credentials::check)?;
         Ok(Endpoint {
             url,
             credentials: self.credentials,
             tls: self.tls,
             topics: Topics::new(&self.topic_prefix)?,
+            prefix_check: Arc::new(PrefixCheck::new(&self.topic_prefix)),
             client_address: self.client_address,
         })
     }
@@ -141,5 +159,26 @@ impl From<&String> for BrokerOptions {
 impl From<&BrokerOptions> for BrokerOptions {
     fn from(options: &BrokerOptions) -> Self {
         options.clone()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_password_leaves_the_machine_only_over_tls_or_with_permission() {
+        let plain = BrokerOptions::new("mqtt://user:s3cret@broker.example");
+        let error = plain.clone().check().err().unwrap();
+        assert!(error.message().contains("?allow_plaintext=true"), "{error}");
+        assert!(plain.allow_plaintext(true).check().is_ok());
+        for url in [
+            "mqtt://user:s3cret@broker.example?allow_plaintext=true",
+            "mqtts://user:s3cret@broker.example",
+            "mqtt://user:s3cret@localhost",
+            "mqtt://broker.example",
+        ] {
+            assert!(BrokerOptions::new(url).check().is_ok(), "{url}");
+        }
     }
 }

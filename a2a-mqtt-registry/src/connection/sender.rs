@@ -13,10 +13,12 @@ use tokio::runtime::Handle;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::time::timeout;
 
+use super::capabilities::Capabilities;
 use super::driver::{Link, Waiter};
 use super::endpoint::BrokerUrl;
-use super::failure;
+use super::prefix_check::PrefixCheck;
 use super::session::MAX_QUEUED_REQUESTS;
+use super::{Endpoint, failure};
 
 const ACK_TIMEOUT: Duration = Duration::from_secs(10);
 /// Calls may have this many messages unacknowledged. The rest of the queue is for the card.
@@ -32,22 +34,42 @@ pub(crate) enum Request {
     Disconnect,
 }
 
+impl Request {
+    pub(super) fn subscribed_filters(&self) -> &[String] {
+        match self {
+            Self::Subscribe(filters) => filters,
+            Self::Listen(filter) => std::slice::from_ref(filter),
+            _ => &[],
+        }
+    }
+}
+
 pub(crate) struct Sender {
-    url: BrokerUrl,
+    pub(super) url: BrokerUrl,
+    pub(super) capabilities: Capabilities,
+    prefix_check: Arc<PrefixCheck>,
     client: AsyncClient,
     link: Arc<Mutex<Link>>,
-    pub(super) max_packet_bytes: usize,
+    pub max_packet_bytes: usize,
     window: Arc<Semaphore>,
 }
 
 impl Sender {
     pub(super) fn new(
-        url: BrokerUrl,
+        endpoint: &Endpoint,
         client: AsyncClient,
         link: Arc<Mutex<Link>>,
-        max_packet_bytes: usize,
+        capabilities: Capabilities,
     ) -> Self {
-        Self { url, client, link, max_packet_bytes, window: Arc::new(Semaphore::new(CALL_WINDOW)) }
+        Self {
+            url: endpoint.url.clone(),
+            capabilities,
+            prefix_check: endpoint.prefix_check.clone(),
+            client,
+            link,
+            max_packet_bytes: capabilities.max_packet_bytes,
+            window: Arc::new(Semaphore::new(CALL_WINDOW)),
+        }
     }
 
     pub fn send<const N: usize>(&self, requests: [Request; N]) -> [Receipt; N] {
@@ -79,7 +101,7 @@ impl Sender {
         }
     }
 
-    /// Refuses a message at QoS 1 that the broker would hang up on.
+    /// Refuses a message that the broker would hang up on.
     pub fn check_size(&self, message: &mut Publish) -> Result<(), A2AError> {
         // A packet id counts only if it is set. rumqttc replaces this one.
         message.pkid = 1;
@@ -114,14 +136,30 @@ impl Sender {
         call: Option<OwnedSemaphorePermit>,
     ) -> Receipt {
         let (tell, outcome) = oneshot::channel();
-        match link.ended.clone().map_or_else(|| self.queue(request), Err) {
-            Ok(()) => link.unsent.push_back(Waiter { tell, call }),
+        let is_publish = matches!(request, Request::Publish(_));
+        match self.queue(link, request) {
+            Ok(()) => {
+                link.has_published |= is_publish;
+                link.unsent.push_back(Waiter { tell, call });
+            }
             Err(error) => drop(tell.send(Err(error))),
         }
-        Receipt { url: self.url.clone(), outcome }
+        let prefix_check = is_publish.then(|| self.prefix_check.clone());
+        Receipt { url: self.url.clone(), prefix_check, outcome }
     }
 
-    fn queue(&self, request: Request) -> Result<(), A2AError> {
+    fn queue(&self, link: &mut Link, mut request: Request) -> Result<(), A2AError> {
+        if let Some(error) = &link.ended {
+            return Err(error.clone());
+        }
+        self.capabilities.check(&self.url, &request)?;
+        if let Request::Publish(message) = &mut request {
+            if self.capabilities.qos == QoS::AtMostOnce {
+                message.qos = QoS::AtMostOnce;
+            }
+            self.check_size(message)?;
+        }
+        link.dotted_topics.note(&request);
         let queued = match request {
             Request::Publish(Publish { topic, qos, retain, payload, properties, .. }) => {
                 let (topic, properties) =
@@ -134,7 +172,7 @@ impl Sender {
             Request::Listen(filter) => self.client.try_subscribe_many([Filter {
                 preserve_retain: true,
                 retain_forward_rule: RetainForwardRule::Never,
-                ..Filter::new(filter, QoS::AtLeastOnce)
+                ..Filter::new(filter, self.capabilities.qos)
             }]),
             Request::Unsubscribe(filter) => self.client.try_unsubscribe(filter),
             Request::Disconnect => self.client.try_disconnect(),
@@ -146,6 +184,8 @@ impl Sender {
 /// The broker's answer to a request. The request goes out whether or not this is awaited.
 pub(crate) struct Receipt {
     url: BrokerUrl,
+    /// Only for a publish.
+    prefix_check: Option<Arc<PrefixCheck>>,
     outcome: oneshot::Receiver<Result<(), A2AError>>,
 }
 
@@ -154,7 +194,10 @@ impl Receipt {
         match timeout(ACK_TIMEOUT, self.outcome).await {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_)) => Err(failure::lost(&self.url, &"its task has stopped")),
-            Err(_) => Err(failure::silent(&self.url)),
+            Err(_) => Err(match &self.prefix_check {
+                Some(check) => check.note_failure(failure::silent(&self.url)),
+                None => failure::silent(&self.url),
+            }),
         }
     }
 

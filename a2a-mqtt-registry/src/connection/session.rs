@@ -3,13 +3,15 @@ use std::time::Duration;
 
 use a2akit_core::{A2AError, ErrorKind};
 use parking_lot::Mutex;
-use rumqttc::v5::mqttbytes::v5::{LastWill, Packet, Publish};
-use rumqttc::v5::{AsyncClient, Event, MqttOptions};
+use rumqttc::v5::mqttbytes::QoS;
+use rumqttc::v5::mqttbytes::v5::{ConnAck, ConnectReturnCode, LastWill, Packet, Publish};
+use rumqttc::v5::{AsyncClient, ConnectionError, Event, EventLoop, MqttOptions};
 use rumqttc::{NetworkOptions, TlsConfiguration, Transport};
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{Instant, timeout, timeout_at};
 
+use super::capabilities::Capabilities;
 use super::driver::{Driver, Intercept, Link};
 use super::{Endpoint, Receipt, Request, Sender, failure};
 use crate::AgentAddress;
@@ -20,7 +22,7 @@ const LINGER: Duration = Duration::from_millis(50);
 /// A broker notices a vanished agent after one and a half times this.
 const KEEP_ALIVE: Duration = Duration::from_secs(15);
 /// MQTT's own limit. Under any lower one, a single large message would cost the connection.
-const MAX_PACKET_BYTES: u32 = (256 << 20) - 1;
+pub(super) const MAX_PACKET_BYTES: u32 = (256 << 20) - 1;
 pub(super) const MAX_QUEUED_REQUESTS: u16 = 1024;
 /// Room for a whole snapshot, so that reading goes on while its owner is busy.
 const MAX_UNREAD_MESSAGES: usize = 1 << 17;
@@ -51,18 +53,18 @@ impl Connection {
         will: Option<LastWill>,
         intercept: Intercept,
     ) -> Result<Self, A2AError> {
-        let url = endpoint.url.clone();
-        let mut options = mqtt_options(endpoint, client_id).await?;
         let has_will = will.is_some();
-        if let Some(will) = will {
-            options.set_last_will(will);
-        }
-        let (client, mut events) = AsyncClient::new(options, MAX_QUEUED_REQUESTS.into());
-        let limit = match events.poll().await.map_err(|e| failure::while_connecting(&url, &e))? {
-            Event::Incoming(Packet::ConnAck(ack)) => ack.properties.and_then(|p| p.max_packet_size),
-            _ => None,
-        };
-        let max_packet_bytes = limit.unwrap_or(u32::MAX).min(MAX_PACKET_BYTES) as usize;
+        let options = mqtt_options(endpoint, client_id).await?;
+        let (client, mut events, ack) = connect(options, will).await.map_err(|cause| {
+            let error = failure::while_connecting(&endpoint.url, &cause);
+            match *cause {
+                ConnectionError::ConnectionRefused(ConnectReturnCode::TopicNameInvalid) => {
+                    endpoint.prefix_check.advise(error)
+                }
+                _ => error,
+            }
+        })?;
+        let capabilities = Capabilities::announced(ack.and_then(|it| it.properties).as_ref());
         // A broker may turn the keep-alive off, which rumqttc takes for pings with no pause.
         if events.options.keep_alive().is_zero() {
             events.options.set_keep_alive(KEEP_ALIVE);
@@ -70,8 +72,8 @@ impl Connection {
         let link = Arc::<Mutex<Link>>::default();
         let (deliver, inbox) = mpsc::channel(MAX_UNREAD_MESSAGES);
         let driver =
-            tokio::spawn(Driver::new(url.clone(), link.clone(), deliver, intercept).run(events));
-        let sender = Arc::new(Sender::new(url, client, link, max_packet_bytes));
+            tokio::spawn(Driver::new(endpoint, link.clone(), deliver, intercept).run(events));
+        let sender = Arc::new(Sender::new(endpoint, client, link, capabilities));
         Ok(Self { sender, inbox, driver, has_will })
     }
 
@@ -83,6 +85,11 @@ impl Connection {
     /// Queues requests back to back: the driver reads nothing until all are in its queue.
     pub fn send<const N: usize>(&self, requests: [Request; N]) -> [Receipt; N] {
         self.sender.send(requests)
+    }
+
+    /// Fails if the broker has announced that it keeps no retained messages.
+    pub fn require_retain(&self) -> Result<(), A2AError> {
+        self.sender.capabilities.require_retain(&self.sender.url)
     }
 
     /// A way to send on this connection from other tasks. It does not keep the connection open.
@@ -132,6 +139,30 @@ impl Drop for Connection {
     fn drop(&mut self) {
         self.driver.abort();
         self.sender.end();
+    }
+}
+
+/// A broker states its Maximum QoS only after the CONNECT, so a will may need a second attempt.
+async fn connect(
+    mut options: MqttOptions,
+    mut will: Option<LastWill>,
+) -> Result<(AsyncClient, EventLoop, Option<ConnAck>), Box<ConnectionError>> {
+    loop {
+        if let Some(will) = &will {
+            options.set_last_will(will.clone());
+        }
+        let (client, mut events) = AsyncClient::new(options.clone(), MAX_QUEUED_REQUESTS.into());
+        match (events.poll().await, &mut will) {
+            (Ok(Event::Incoming(Packet::ConnAck(ack))), _) => {
+                return Ok((client, events, Some(ack)));
+            }
+            (Ok(_), _) => return Ok((client, events, None)),
+            (
+                Err(ConnectionError::ConnectionRefused(ConnectReturnCode::QoSNotSupported)),
+                Some(will),
+            ) if will.qos != QoS::AtMostOnce => will.qos = QoS::AtMostOnce,
+            (Err(error), _) => return Err(error.into()),
+        }
     }
 }
 

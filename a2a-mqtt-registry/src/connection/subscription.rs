@@ -1,5 +1,7 @@
 //! Reading a topic that is not A2A's, such as the telemetry that an agent watches.
 
+use std::fmt;
+
 use a2akit_core::A2AError;
 use bytes::Bytes;
 use tokio::time::{Instant, sleep_until};
@@ -13,6 +15,7 @@ pub struct Subscription {
     endpoint: Endpoint,
     client: AgentAddress,
     filter: String,
+    group: Option<String>,
     connection: Option<Connection>,
     backoff: Backoff,
     next_attempt: Instant,
@@ -20,11 +23,14 @@ pub struct Subscription {
 
 /// A message from a [`Subscription`].
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct TopicMessage {
     /// Where it was published.
     pub topic: String,
     /// What it holds.
     pub payload: Bytes,
+    /// Whether the broker had retained it from before, and sends it again at each connect.
+    pub retained: bool,
 }
 
 impl Subscription {
@@ -33,7 +39,30 @@ impl Subscription {
         broker: impl Into<BrokerOptions>,
         filter: impl Into<String>,
     ) -> Result<Self, A2AError> {
-        let (endpoint, filter) = (broker.into().check()?, filter.into());
+        Self::open(broker.into().check()?, None, filter.into()).await
+    }
+
+    /// Joins a shared subscription at QoS 1: each message goes to one member of `group`, and no
+    /// retained message is sent. A broker that has no shared subscriptions is an error.
+    pub async fn shared(
+        broker: impl Into<BrokerOptions>,
+        group: impl Into<String>,
+        filter: impl Into<String>,
+    ) -> Result<Self, A2AError> {
+        let group = group.into();
+        if group.is_empty() || group.contains(['/', '+', '#', '\0']) {
+            return Err(A2AError::invalid_config(format!(
+                "the group {group:?} must be a name with no '/', '+' or '#'"
+            )));
+        }
+        Self::open(broker.into().check()?, Some(group), filter.into()).await
+    }
+
+    async fn open(
+        endpoint: Endpoint,
+        group: Option<String>,
+        filter: String,
+    ) -> Result<Self, A2AError> {
         if !rumqttc::v5::mqttbytes::valid_filter(&filter) {
             return Err(A2AError::invalid_config(format!(
                 "{filter:?} is not an MQTT topic filter"
@@ -42,7 +71,7 @@ impl Subscription {
         let client = endpoint.client_id("reader");
         let (backoff, next_attempt) = (Backoff::new(), Instant::now());
         let mut subscription =
-            Self { endpoint, client, filter, connection: None, backoff, next_attempt };
+            Self { endpoint, client, filter, group, connection: None, backoff, next_attempt };
         match subscription.connect().await {
             Err(refusal) if !refusal.kind().is_transient() => Err(refusal),
             _ => Ok(subscription),
@@ -62,6 +91,7 @@ impl Subscription {
                     return TopicMessage {
                         topic: String::from_utf8_lossy(&it.topic).into(),
                         payload: it.payload,
+                        retained: it.retain && self.group.is_none(),
                     };
                 }
                 Err(error) => {
@@ -75,8 +105,19 @@ impl Subscription {
     async fn connect(&mut self) -> Result<(), A2AError> {
         self.next_attempt = Instant::now() + self.backoff.next_pause();
         let connection = Connection::open(&self.endpoint, &self.client, None).await?;
-        connection.request(Request::Subscribe(vec![self.filter.clone()])).await?;
+        let request = match &self.group {
+            Some(group) => Request::Listen(format!("$share/{group}/{}", self.filter)),
+            None => Request::Subscribe(vec![self.filter.clone()]),
+        };
+        connection.request(request).await?;
         self.connection = Some(connection);
         Ok(())
+    }
+}
+
+impl fmt::Debug for Subscription {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Subscription");
+        fields.field("filter", &self.filter).field("group", &self.group).finish_non_exhaustive()
     }
 }

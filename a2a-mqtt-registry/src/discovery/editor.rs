@@ -109,11 +109,8 @@ impl CardEditor {
         let connection = Connection::open(&endpoint, address, None).await?;
         let topic = endpoint.topics.card(address.as_str());
         let message = Publish::new(topic, QoS::AtLeastOnce, card.to_owned(), None);
-        let mut message = Publish { retain: true, ..message };
-        let outcome = match connection.sender().check_size(&mut message) {
-            Ok(()) => connection.request(Request::Publish(message)).await,
-            too_large => too_large,
-        };
+        let outcome =
+            connection.request(Request::Publish(Publish { retain: true, ..message })).await;
         connection.close().await;
         outcome
     }

@@ -34,6 +34,9 @@ pub(super) struct Options {
     /// Let that token pass through the broker, which can read it, to an agent on MQTT
     #[arg(long, global = true)]
     pub trust_broker: bool,
+    /// Let passwords and the admin token cross the network with no TLS
+    #[arg(long, global = true, env = "A2ACTL_ALLOW_PLAINTEXT")]
+    pub allow_plaintext: bool,
     /// Reach the registry through this admin API, a2actl's or EMQX's, instead of MQTT
     #[arg(long, global = true, value_name = "URL")]
     #[arg(env = "A2ACTL_ADMIN_URL", hide_env_values = true)]
@@ -73,7 +76,11 @@ impl Options {
         // With a plain broker, the authorities are meant for an agent or an admin API.
         let ca = self.ca.iter().filter(|_| self.broker.to_ascii_lowercase().contains("mqtts://"));
         let broker = ca.fold(BrokerOptions::new(&self.broker), BrokerOptions::ca_file);
-        let broker = broker.topic_prefix(&self.topic_prefix);
+        let mut broker = broker.topic_prefix(&self.topic_prefix);
+        // The URL can allow it too.
+        if self.allow_plaintext {
+            broker = broker.allow_plaintext(true);
+        }
         self.id.iter().cloned().fold(broker, BrokerOptions::client_address)
     }
 
@@ -87,6 +94,11 @@ impl Options {
         let token =
             admin_token.context("--admin-url needs --admin-token, or A2ACTL_ADMIN_TOKEN")?;
         let authorities = self.ca.as_deref().map(files::read).transpose()?;
-        Ok(Source::Admin(AdminClient::new(url, token.clone(), authorities.as_deref())?))
+        Ok(Source::Admin(AdminClient::new(
+            url,
+            token.clone(),
+            authorities.as_deref(),
+            self.allow_plaintext,
+        )?))
     }
 }

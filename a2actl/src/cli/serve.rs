@@ -13,7 +13,7 @@ use url::Host;
 use uuid::Uuid;
 
 use super::options::Options;
-use super::output::{note, print, print_json};
+use super::output::{print, print_json};
 use crate::dashboard::CHAT_UNIT;
 use crate::{Dashboard, DashboardBuilder};
 
@@ -59,7 +59,7 @@ pub(super) struct DashboardCommand {
 
 #[derive(Args)]
 struct Listener {
-    /// The IP address of the dashboard, which speaks plain HTTP
+    /// The IP address of the dashboard, which speaks plain HTTP. Off loopback it needs --allow-plaintext
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     dashboard_host: IpAddr,
     /// The port of the dashboard
@@ -70,9 +70,7 @@ struct Listener {
 impl Listener {
     async fn start(&self, dashboard: DashboardBuilder, options: &Options) -> Result<Dashboard> {
         let address = SocketAddr::new(self.dashboard_host, self.dashboard_port);
-        if !address.ip().to_canonical().is_loopback() {
-            note("warning: the dashboard's token crosses the network unencrypted; use a TLS proxy");
-        }
+        let dashboard = dashboard.allow_plaintext(options.allow_plaintext);
         Ok(options.ca.iter().fold(dashboard, DashboardBuilder::ca_file).start(address).await?)
     }
 }
@@ -92,6 +90,7 @@ impl BrokerCommand {
         listener.host = self.host.or(listener.host.take());
         listener.port = self.port.or(listener.port);
         listener.allow_anonymous |= self.allow_anonymous;
+        listener.allow_plaintext |= options.allow_plaintext;
         let chat = ChatAccess::arrange(&mut config, self.tls_name)?;
 
         let broker = BrokerBuilder::from(config).data_dir(&data_dir).start().await?;
@@ -144,7 +143,8 @@ impl ChatAccess {
                 let url = format!("mqtts://{name}:{}", broker.local_addr().port());
                 options.ca.iter().fold(BrokerOptions::new(url), BrokerOptions::ca_file)
             }
-            None => BrokerOptions::new(broker.url()),
+            // The broker has started, so it is on loopback or allows this itself.
+            None => BrokerOptions::new(broker.url()).allow_plaintext(true),
         };
         self.login.into_iter().fold(way, |way, (name, password)| way.credentials(name, password))
     }

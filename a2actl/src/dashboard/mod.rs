@@ -22,7 +22,7 @@ use a2akit_core::{A2AError, Secret};
 use a2akit_mqtt_registry::BrokerOptions;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, lookup_host};
 use tokio::sync::Mutex;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -48,6 +48,7 @@ pub struct DashboardBuilder {
     client: ClientBuilder,
     token: Option<Secret>,
     config_file: Option<PathBuf>,
+    allow_plaintext: bool,
 }
 
 /// What every handler shares.
@@ -106,7 +107,14 @@ impl DashboardBuilder {
     pub(crate) fn new(source: Source) -> Self {
         // Someone is waiting, and can press Send again.
         let client = A2AClient::builder().retries(1);
-        Self { source, reach: Reach::Endpoints, client, token: None, config_file: None }
+        Self {
+            source,
+            reach: Reach::Endpoints,
+            client,
+            token: None,
+            config_file: None,
+            allow_plaintext: false,
+        }
     }
 
     /// Sets the token. By default, each start makes one up.
@@ -134,11 +142,18 @@ impl DashboardBuilder {
         self
     }
 
+    /// Permits listening off loopback. The dashboard has no TLS, so the network can read its token.
+    pub fn allow_plaintext(mut self, allow: bool) -> Self {
+        self.allow_plaintext = allow;
+        self
+    }
+
     /// Starts listening on `HOST:PORT`. Port 0 takes any free port.
     ///
     /// # Errors
     ///
-    /// The token is unfit for a header, the port cannot be bound, or the registry cannot be read.
+    /// The token is unfit for a header, the port cannot be bound, the registry cannot be read, or
+    /// the address is off loopback without [`allow_plaintext`](Self::allow_plaintext).
     pub async fn start(self, address: impl Display) -> Result<Dashboard, A2AError> {
         let is_made_up = self.token.is_none();
         let token = self.token.unwrap_or_else(|| uuid::Uuid::new_v4().simple().to_string().into());
@@ -155,7 +170,15 @@ impl DashboardBuilder {
                 "the dashboard cannot listen on {address}, so choose another host or port: {error}"
             ))
         };
-        let listener = TcpListener::bind(&address).await.map_err(cannot_listen)?;
+        let resolved: Vec<_> = lookup_host(&address).await.map_err(cannot_listen)?.collect();
+        if !self.allow_plaintext && !resolved.iter().all(|it| it.ip().to_canonical().is_loopback())
+        {
+            return Err(A2AError::invalid_config(format!(
+                "the admin token would reach {address} unencrypted: listen on 127.0.0.1 behind a \
+                 TLS proxy, or on a network that you trust, give --allow-plaintext"
+            )));
+        }
+        let listener = TcpListener::bind(&resolved[..]).await.map_err(cannot_listen)?;
         let local_addr = listener.local_addr().map_err(cannot_listen)?;
 
         let stop = CancellationToken::new();

@@ -54,7 +54,12 @@ impl CardOut {
 
 impl AdminClient {
     /// A token of the form `KEY:SECRET` is an API key of EMQX. Any other is a bearer token.
-    pub fn new(url: &str, token: Secret, ca_pem: Option<&[u8]>) -> Result<Self, A2AError> {
+    pub fn new(
+        url: &str,
+        token: Secret,
+        ca_pem: Option<&[u8]>,
+        allow_plaintext: bool,
+    ) -> Result<Self, A2AError> {
         let is_plain = |url: &Url| {
             matches!(url.scheme(), "http" | "https")
                 && url.username().is_empty()
@@ -66,6 +71,12 @@ impl AdminClient {
                 "--admin-url must be like http://localhost:18083, with no token in it",
             )
         })?;
+        if url.scheme() == "http" && !is_loopback(&url) && !allow_plaintext {
+            return Err(A2AError::invalid_config(format!(
+                "the admin token would reach {url} unencrypted: write https://, or on a network \
+                 that you trust, give --allow-plaintext"
+            )));
+        }
         let base = url.as_str().trim_end_matches('/').trim_end_matches("/api/v5");
         let mut http = reqwest::Client::builder()
             .redirect(reqwest::redirect::Policy::none())
@@ -174,5 +185,20 @@ impl AdminClient {
 
     fn failure(&self, kind: ErrorKind, problem: &str) -> A2AError {
         A2AError::new(kind, format!("the admin API at {} {problem}", self.base))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_token_leaves_the_machine_only_over_tls_or_with_permission() {
+        let new = |url, allow| AdminClient::new(url, "token".into(), None, allow).map(drop);
+        let error = new("http://broker.example", false).unwrap_err();
+        assert!(error.message().contains("--allow-plaintext"), "{error}");
+        new("http://broker.example", true).unwrap();
+        new("https://broker.example", false).unwrap();
+        new("http://localhost", false).unwrap();
     }
 }

@@ -50,6 +50,7 @@ async fn a_user_in_the_file_logs_in_with_a_hashed_password() {
 async fn a_broker_that_cannot_start_names_the_cause() {
     let shell = Shell::new(&["--port", "0", "--dashboard-port", "0", "--data-dir", "."]);
     shell.run("broker --host 0.0.0.0").await.fails_with("has no users");
+    shell.run("broker --dashboard-host 0.0.0.0").await.fails_with("--allow-plaintext");
     shell.run("broker --tls-name localhost").await.fails_with("--tls-name needs `tls`");
     shell.run("broker --config missing.toml").await.fails_with("missing.toml");
     shell.write("broker.toml", "[a2a_registry]\nvalidate = true");

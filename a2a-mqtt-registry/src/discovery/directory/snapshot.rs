@@ -51,6 +51,7 @@ impl Session {
         requester: &Requester,
     ) -> Result<Self, A2AError> {
         let connection = requester.connect(client).await?;
+        connection.require_retain()?;
         let marker_topic = endpoint.topics.marker(client);
         // A refusal shows as markers that never come, and costs only the proof of completeness.
         connection.send([Request::Subscribe(vec![marker_topic.clone()])]);

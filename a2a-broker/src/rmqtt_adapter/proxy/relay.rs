@@ -4,9 +4,11 @@
 //! to deliver. But neither it nor rumqttc reads while it writes, so large messages in both directions
 //! would leave each waiting for the other. While rmqtt takes nothing, it is therefore read ahead.
 
+use std::io::ErrorKind;
 use std::pin::pin;
 use std::time::Duration;
 
+use bytes::{Buf, BytesMut};
 use futures::future::poll_immediate;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -15,40 +17,59 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::error::Elapsed;
 use tokio::time::{sleep, timeout};
 
-const INWARD_BYTES: usize = 8 << 10;
-const OUTWARD_BYTES: usize = 64 << 10;
+use super::framing::PacketScanner;
+use crate::limits::warn_throttled;
+use crate::memory::Charge;
+use crate::rmqtt_adapter::connection::Connection;
+
+const INBOUND_BYTES: usize = 8 << 10;
+const OUTBOUND_BYTES: usize = 64 << 10;
 const MAX_READ_AHEAD_BYTES: usize = 256 << 20;
+
+/// What a client has sent, and rmqtt has not been given yet.
+pub(super) struct Inbound {
+    pub received: BytesMut,
+    pub scanner: PacketScanner,
+}
+
+/// Bytes on their way to the client.
+struct Chunk {
+    bytes: Vec<u8>,
+    _charge: Charge,
+}
 
 #[derive(Default)]
 struct Flow {
     /// Read from rmqtt, and not yet taken by the client.
     waiting_bytes: usize,
     /// Whether a write to rmqtt is waiting.
-    is_jammed: bool,
+    is_blocked: bool,
 }
 
 impl Flow {
     fn has_room(&self) -> bool {
-        self.waiting_bytes < if self.is_jammed { MAX_READ_AHEAD_BYTES } else { OUTWARD_BYTES }
+        self.waiting_bytes < if self.is_blocked { MAX_READ_AHEAD_BYTES } else { OUTBOUND_BYTES }
     }
 }
 
 /// Returns once rmqtt has hung up and the client has had all that it sent, or the client stalls.
 pub(super) async fn relay(
     client: impl AsyncRead + AsyncWrite,
-    engine: &mut TcpStream,
+    rmqtt: &mut TcpStream,
+    inbound: Inbound,
+    connection: &Connection,
     stall_timeout: Duration,
 ) {
     let (from_client, to_client) = tokio::io::split(client);
-    let (from_engine, to_engine) = engine.split();
+    let (from_rmqtt, to_rmqtt) = rmqtt.split();
     let (queue, waiting) = mpsc::unbounded_channel();
     let flow = &watch::Sender::new(Flow::default());
     let inward = async {
-        pass_inward(from_client, to_engine, flow).await;
+        pass_inward(from_client, to_rmqtt, inbound, connection, flow).await;
         std::future::pending().await
     };
     let outward = async {
-        read_ahead(from_engine, queue, flow).await;
+        read_ahead(from_rmqtt, queue, connection, flow).await;
         // The session is over, so a slow client must not keep its connection for long.
         sleep(stall_timeout).await;
     };
@@ -57,7 +78,8 @@ pub(super) async fn relay(
         () = outward => {}
         outcome = deliver(waiting, to_client, flow, stall_timeout) => {
             if outcome.is_err() {
-                tracing::warn!(?stall_timeout, "a client that has stopped reading is cut off");
+                let peer = connection.peer;
+                warn_throttled!(%peer, "a client read nothing within stall_timeout, and is disconnected");
             }
         }
     }
@@ -67,55 +89,77 @@ pub(super) async fn relay(
 /// drop what it holds at a read error, and a close with no TLS notice is one.
 async fn pass_inward(
     mut client: impl AsyncRead + Unpin,
-    mut engine: WriteHalf<'_>,
+    mut rmqtt: WriteHalf<'_>,
+    Inbound { mut received, mut scanner }: Inbound,
+    connection: &Connection,
     flow: &watch::Sender<Flow>,
 ) {
-    let mut buffer = vec![0; INWARD_BYTES];
-    while let Ok(length @ 1..) = client.read(&mut buffer).await {
-        let mut write = pin!(engine.write_all(&buffer[..length]));
+    loop {
+        let scan = scanner.scan(&received);
+        connection.will_read(scan.largest_packet);
+        let mut write = pin!(rmqtt.write_all(&received[..scan.checked_bytes]));
         let mut written = poll_immediate(tokio::task::coop::unconstrained(&mut write)).await;
         if written.is_none() {
-            flow.send_modify(|flow| flow.is_jammed = true);
+            flow.send_modify(|flow| flow.is_blocked = true);
             written = Some(write.await);
-            flow.send_modify(|flow| flow.is_jammed = false);
+            flow.send_modify(|flow| flow.is_blocked = false);
         }
-        if matches!(written, Some(Err(_))) {
+        if let Some(problem) = scan.problem {
+            warn_throttled!(peer = %connection.peer, "a client is disconnected: {problem}");
+            break;
+        }
+        received.advance(scan.checked_bytes);
+        if matches!(written, Some(Err(_))) || !read_more(&mut client, &mut received).await {
             break;
         }
     }
-    _ = engine.shutdown().await;
+    _ = rmqtt.shutdown().await;
+}
+
+/// Returns whether more has come. While it waits, a connection with nothing unsent holds no buffer.
+async fn read_more(client: &mut (impl AsyncRead + Unpin), received: &mut BytesMut) -> bool {
+    std::future::poll_fn(|context| {
+        received.reserve(INBOUND_BYTES);
+        let read = pin!(client.read_buf(received)).poll(context);
+        if received.is_empty() {
+            *received = BytesMut::new();
+        }
+        read.map(|read| matches!(read, Ok(1..)))
+    })
+    .await
 }
 
 async fn read_ahead(
-    engine: ReadHalf<'_>,
-    queue: mpsc::UnboundedSender<Vec<u8>>,
+    rmqtt: ReadHalf<'_>,
+    queue: mpsc::UnboundedSender<Chunk>,
+    connection: &Connection,
     flow: &watch::Sender<Flow>,
 ) {
     let mut changes = flow.subscribe();
     // Waiting for bytes first spares an idle connection its buffer.
-    while changes.wait_for(Flow::has_room).await.is_ok() && engine.readable().await.is_ok() {
-        let mut chunk = Vec::with_capacity(OUTWARD_BYTES);
-        match engine.try_read_buf(&mut chunk) {
-            Ok(1..) => chunk.shrink_to_fit(),
-            Err(error) if error.kind() == std::io::ErrorKind::WouldBlock => continue,
+    while changes.wait_for(Flow::has_room).await.is_ok() && rmqtt.readable().await.is_ok() {
+        let mut bytes = Vec::with_capacity(OUTBOUND_BYTES);
+        match rmqtt.try_read_buf(&mut bytes) {
+            Ok(1..) => bytes.shrink_to_fit(),
+            Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
             _ => return,
         }
-        flow.send_modify(|flow| flow.waiting_bytes += chunk.len());
-        _ = queue.send(chunk);
+        flow.send_modify(|flow| flow.waiting_bytes += bytes.len());
+        _ = queue.send(Chunk { _charge: connection.account.charge(bytes.len()), bytes });
     }
 }
 
 async fn deliver(
-    mut waiting: mpsc::UnboundedReceiver<Vec<u8>>,
+    mut waiting: mpsc::UnboundedReceiver<Chunk>,
     mut client: impl AsyncWrite + Unpin,
     flow: &watch::Sender<Flow>,
     stall_timeout: Duration,
 ) -> Result<(), Elapsed> {
     while let Some(chunk) = waiting.recv().await {
-        let write = async { client.write_all(&chunk).await.and(client.flush().await) };
+        let write = async { client.write_all(&chunk.bytes).await.and(client.flush().await) };
         // A client that has gone may have left a DISCONNECT to read, so an error ends nothing here.
         _ = timeout(stall_timeout, write).await?;
-        flow.send_modify(|flow| flow.waiting_bytes -= chunk.len());
+        flow.send_modify(|flow| flow.waiting_bytes -= chunk.bytes.len());
     }
     timeout(stall_timeout, client.shutdown()).await.map(drop)
 }
@@ -130,10 +174,20 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
-    use crate::listener::ConnectionLimits;
+    use crate::limits::Limits;
+    use crate::memory::MemoryBudget;
 
-    const STALL_TIMEOUT: Duration = ConnectionLimits::DEFAULT.stall_timeout;
+    const STALL_TIMEOUT: Duration = Limits::DEFAULT.stall_timeout;
     const DISCONNECT: [u8; 2] = [0xe0, 0];
+
+    fn connection() -> Connection {
+        Connection::new(([127, 0, 0, 1], 0).into(), &MemoryBudget::new(usize::MAX))
+    }
+
+    async fn run(client: impl AsyncRead + AsyncWrite, rmqtt: &mut TcpStream) {
+        let inbound = Inbound { received: BytesMut::new(), scanner: PacketScanner::new(true, 100) };
+        relay(client, rmqtt, inbound, &connection(), STALL_TIMEOUT).await;
+    }
 
     /// The relay's end of a connection, on which these bytes are ready, and rmqtt's end.
     async fn engine_that_sent(bytes: &[u8]) -> (TcpStream, TcpStream) {
@@ -164,7 +218,7 @@ mod tests {
         let (mut engine, rmqtt) = engine_that_sent(&last).await;
         drop(rmqtt);
         let ((near, mut client), mut read) = (duplex(1), Vec::new());
-        let relayed = relay(near, &mut engine, STALL_TIMEOUT);
+        let relayed = run(near, &mut engine);
         tokio::join!(relayed, client.read_to_end(&mut read)).1.unwrap();
         assert_eq!(read, last);
     }
@@ -185,7 +239,7 @@ mod tests {
             rmqtt.read_to_end(&mut read).await.unwrap();
             assert_eq!(read, DISCONNECT);
         };
-        let relayed = async move { relay(near, &mut engine, STALL_TIMEOUT).await };
+        let relayed = async move { run(near, &mut engine).await };
         timeout(2 * STALL_TIMEOUT, futures::future::join(relayed, client)).await.unwrap();
     }
 
@@ -195,19 +249,19 @@ mod tests {
             (engine_that_sent(b"unread").await, duplex(1));
         tokio::time::pause();
         let began = Instant::now();
-        timeout(2 * STALL_TIMEOUT, relay(near, &mut engine, STALL_TIMEOUT)).await.unwrap();
+        timeout(2 * STALL_TIMEOUT, run(near, &mut engine)).await.unwrap();
         // A timer's deadline is rounded up to the next millisecond.
         assert!(matches!(began.elapsed().as_millis(), 60_000..=60_001), "{:?}", began.elapsed());
     }
 
     #[tokio::test]
     async fn the_broker_is_read_64_kib_ahead_and_256_mib_while_it_takes_nothing() {
-        for (is_jammed, limit) in [(false, 64 << 10), (true, 256 << 20)] {
+        for (is_blocked, limit) in [(false, 64 << 10), (true, 256 << 20)] {
             for (waiting_bytes, is_read) in [(limit - 1, true), (limit, false)] {
                 let (mut engine, _rmqtt) = engine_that_sent(b"more").await;
-                let flow = watch::Sender::new(Flow { waiting_bytes, is_jammed });
+                let flow = watch::Sender::new(Flow { waiting_bytes, is_blocked });
                 let (queue, mut waiting) = mpsc::unbounded_channel();
-                poll_immediate(read_ahead(engine.split().0, queue, &flow)).await;
+                poll_immediate(read_ahead(engine.split().0, queue, &connection(), &flow)).await;
                 assert_eq!(waiting.try_recv().is_ok(), is_read, "{waiting_bytes}");
             }
         }

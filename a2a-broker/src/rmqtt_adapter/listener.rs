@@ -1,4 +1,4 @@
-//! The broker's two sockets, and the limits on each connection.
+//! The broker's two sockets, and rmqtt's settings.
 
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
@@ -9,53 +9,24 @@ use std::time::Duration;
 use a2akit_core::A2AError;
 use rmqtt::net::{Builder, Listener};
 
-use crate::conformance::MAX_TOPIC_LEVELS;
+use super::conformance::MAX_TOPIC_LEVELS;
+use super::connection::MAX_PENDING_LOGINS;
+use super::message::MESSAGE_OVERHEAD_BYTES;
+use crate::limits::Limits;
 use crate::{BrokerBuilder, ServerCertificate};
 
-/// The most that a packet's header can state.
-const MQTT_MAX_PACKET_BYTES: u32 = (256 << 20) - 1;
-/// For each client: enough for a whole directory to wait behind the in-flight window.
-const MAX_QUEUED_MESSAGES: usize = 100_000;
 const MAX_IN_FLIGHT: NonZeroU16 = NonZeroU16::new(1024).unwrap();
-/// The door can pass on a whole crowd before rmqtt has its turn to accept.
-const ENGINE_BACKLOG: i32 = 4096;
+/// A whole crowd can connect before the broker has its turn to accept.
+const BACKLOG: i32 = 4096;
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ConnectionLimits {
-    pub max_packet_size: u32,
-    pub connect_timeout: Duration,
-    pub stall_timeout: Duration,
-}
-
-impl ConnectionLimits {
-    pub const DEFAULT: Self = Self {
-        // Twice the largest A2A request.
-        max_packet_size: 64 << 20,
-        connect_timeout: Duration::from_secs(30),
-        stall_timeout: Duration::from_secs(60),
-    };
-
-    pub fn check(&self) -> Result<(), A2AError> {
-        if self.max_packet_size > MQTT_MAX_PACKET_BYTES {
-            return Err(A2AError::invalid_config(format!(
-                "max_packet_size must be at most {MQTT_MAX_PACKET_BYTES}, which is MQTT's limit"
-            )));
-        }
-        if self.connect_timeout.is_zero() || self.stall_timeout.is_zero() {
-            return Err(A2AError::invalid_config(
-                "connect_timeout and stall_timeout must be longer than zero",
-            ));
-        }
-        Ok(())
-    }
-}
-
-/// The socket on which rmqtt serves the connections that the [door](crate::door) passes on.
-pub(crate) fn bind_engine(limits: ConnectionLimits) -> Result<(Listener, SocketAddr), A2AError> {
+/// The socket on which rmqtt serves the connections that the [proxy](super::proxy) passes on.
+pub(super) fn bind_rmqtt(limits: Limits) -> Result<(Listener, SocketAddr), A2AError> {
     let settings = Builder::new()
-        .backlog(ENGINE_BACKLOG)
         .max_packet_size(limits.max_packet_size)
-        .max_mqueue_len(MAX_QUEUED_MESSAGES)
+        // rmqtt would drop messages in silence, so the limit in bytes must be reached first.
+        .max_mqueue_len(limits.queued_bytes() / MESSAGE_OVERHEAD_BYTES + 1)
+        // Or logins that wait for their password's check would keep all others waiting.
+        .max_handshaking_limit(2 * MAX_PENDING_LOGINS)
         .send_timeout(limits.stall_timeout)
         .max_inflight(MAX_IN_FLIGHT)
         .max_topic_levels(MAX_TOPIC_LEVELS)
@@ -69,7 +40,7 @@ pub(crate) fn bind_engine(limits: ConnectionLimits) -> Result<(Listener, SocketA
 }
 
 fn bind(settings: Builder, address: SocketAddr) -> Result<(Listener, SocketAddr), A2AError> {
-    let listener = settings.name("a2akit").laddr(address).nodelay(true).bind();
+    let listener = settings.name("a2akit").laddr(address).backlog(BACKLOG).nodelay(true).bind();
     let bound = listener.and_then(|listener| listener.local_addr().map(|bound| (listener, bound)));
     bound.map_err(|error| {
         let cause = match error.downcast_ref::<io::Error>().map(io::Error::kind) {
@@ -83,7 +54,7 @@ fn bind(settings: Builder, address: SocketAddr) -> Result<(Listener, SocketAddr)
 }
 
 /// The socket to which clients connect.
-pub(crate) fn bind_door(
+pub(super) fn bind_public(
     address: SocketAddr,
     options: &BrokerBuilder,
 ) -> Result<(Listener, SocketAddr), A2AError> {
@@ -118,7 +89,7 @@ mod tests {
 
     #[tokio::test]
     async fn messages_neither_expire_nor_repeat_by_default() {
-        let (listener, _) = bind_engine(ConnectionLimits::DEFAULT).unwrap();
+        let (listener, _) = bind_rmqtt(Limits::DEFAULT).unwrap();
         assert_eq!(listener.cfg.message_expiry_interval, Duration::ZERO);
         assert_eq!(listener.cfg.message_retry_interval, Duration::ZERO);
     }

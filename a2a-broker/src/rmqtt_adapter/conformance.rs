@@ -1,18 +1,24 @@
 //! The rules of MQTT 5 that rmqtt leaves out, where one client could otherwise harm another.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use rmqtt::context::ServerContext;
 use rmqtt::hook::{Handler, HookResult, Parameter, ReturnType, Type};
 use rmqtt::session::Session;
-use rmqtt::types::{ConnectInfo, Publish, QoS};
+use rmqtt::types::{ConnectInfo, Publish};
+
+use super::connection::{Connections, INITIAL_BUFFER_BYTES};
+use super::message::packet_bytes;
+use crate::limits::warn_throttled;
 
 /// rmqtt walks topic trees by recursion, so their depth needs a limit.
-pub(crate) const MAX_TOPIC_LEVELS: usize = 128;
+pub(super) const MAX_TOPIC_LEVELS: usize = 128;
 /// rmqtt sets this much of a client's packet limit aside, however short the header is.
 const FIXED_HEADER_BYTES: usize = 5;
 
 /// Why no client may publish this message. Subscribers would take it for a protocol error.
-pub(crate) fn protocol_error(message: &Publish) -> Option<&'static str> {
+pub(super) fn protocol_error(message: &Publish) -> Option<&'static str> {
     let (topic, properties) = (&message.topic, message.properties.as_ref());
     let mut pairs = properties.iter().flat_map(|it| &it.user_properties);
     let is_no_name = |topic: &str| topic.is_empty() || topic.contains(['+', '#', '\0']);
@@ -36,31 +42,16 @@ pub(crate) fn protocol_error(message: &Publish) -> Option<&'static str> {
     }
 }
 
-/// The size of a message's properties on the wire.
-pub(crate) fn property_bytes(message: &Publish) -> usize {
-    let Some(it) = &message.properties else { return 0 };
-    // Each has an identifier of one byte, and each string a length of two.
-    let pairs = it.user_properties.iter().map(|(key, value)| 5 + key.len() + value.len());
-    let texts = it.content_type.iter().chain(&it.response_topic).map(|text| 3 + text.len());
-    let correlation = it.correlation_data.iter().map(|data| 3 + data.len());
-    let ids = it.subscription_ids.iter().map(|id| 1 + integer_bytes(id.get() as usize));
-    let numbers = it.message_expiry_interval.map(|_| 5).into_iter();
-    let flags = it.is_utf8_payload.then_some(2);
-    pairs.chain(texts).chain(correlation).chain(ids).chain(numbers).chain(flags).sum()
+/// Sees each message just before rmqtt writes it. It skips one that is over its subscriber's packet
+/// limit, for which rmqtt would hang up on the subscriber, and charges for the write buffer.
+pub(super) struct SizeFilter {
+    pub connections: Arc<Connections>,
 }
-
-/// The size of MQTT's variable byte integer, which holds seven bits in each.
-fn integer_bytes(value: usize) -> usize {
-    1 + value.max(1).ilog2() as usize / 7
-}
-
-/// Skips a message that is over its subscriber's packet limit. rmqtt would hang up on the subscriber.
-pub(crate) struct SizeFilter;
 
 impl SizeFilter {
-    pub async fn install(context: &ServerContext) {
+    pub async fn install(self, context: &ServerContext) {
         let hooks = context.extends.hook_mgr().register();
-        hooks.add(Type::MessageExpiryCheck, Box::new(Self)).await;
+        hooks.add(Type::MessageExpiryCheck, Box::new(self)).await;
         hooks.start().await;
     }
 }
@@ -68,24 +59,31 @@ impl SizeFilter {
 #[async_trait]
 impl Handler for SizeFilter {
     async fn hook(&self, event: &Parameter, result: Option<HookResult>) -> ReturnType {
-        match event {
-            Parameter::MessageExpiryCheck(session, _, message) if !fits(session, message).await => {
-                (false, Some(HookResult::MessageExpiry))
+        if let Parameter::MessageExpiryCheck(subscriber, _, message) = event {
+            let bytes = packet_bytes(message);
+            if packet_limit(subscriber).await.is_some_and(|limit| bytes > limit) {
+                warn_throttled!(
+                    client = ?subscriber.id.client_id,
+                    bytes,
+                    "a message is skipped, as it is over its subscriber's Maximum Packet Size"
+                );
+                return (false, Some(HookResult::MessageExpiry));
             }
-            _ => (true, result),
+            if bytes > INITIAL_BUFFER_BYTES
+                && let Some(connection) = self.connections.of(&subscriber.id)
+            {
+                connection.will_write(bytes);
+            }
         }
+        (true, result)
     }
 }
 
-async fn fits(subscriber: &Session, message: &Publish) -> bool {
-    let client = subscriber.connect_info().await;
-    let Ok(ConnectInfo::V5(_, connect)) = client.as_deref() else { return true };
-    let limit = match connect.max_packet_size {
+async fn packet_limit(subscriber: &Session) -> Option<usize> {
+    let client = subscriber.connect_info().await.ok()?;
+    let ConnectInfo::V5(_, connect) = &*client else { return None };
+    Some(match connect.max_packet_size {
         Some(limit) => (limit.get() as usize).saturating_sub(FIXED_HEADER_BYTES),
         None => subscriber.listen_cfg().max_packet_size as usize,
-    };
-    let packet_id = if message.qos == QoS::AtMostOnce { 0 } else { 2 };
-    let properties = property_bytes(message);
-    let head = 2 + message.topic.len() + packet_id + integer_bytes(properties) + properties;
-    head + message.payload.len() <= limit
+    })
 }

@@ -8,12 +8,13 @@ use a2akit_mqtt_registry::AgentStatus::{Offline, Online, Unknown};
 use a2akit_mqtt_registry::{AgentAddress, AgentStatus, StatusSource};
 use parking_lot::{Mutex, RwLock};
 use rmqtt::context::ServerContext;
-use rmqtt::types::{From, Id, Publish};
+use rmqtt::types::{Id, Publish};
 
 use super::card::{check_properties, marked, stated_status};
-use super::store::{Slot, Store};
+use super::store::{LockedCard, Store};
 use crate::RegistrySettings;
 use crate::policy::Policy;
+use crate::rmqtt_adapter::Publisher;
 
 /// The client that holds an address.
 struct Holder {
@@ -22,14 +23,14 @@ struct Holder {
     saw_delete: bool,
 }
 
-pub(crate) struct Keeper {
+pub(crate) struct CardRules {
     pub(super) store: Store,
     pub(super) settings: RwLock<Arc<RegistrySettings>>,
     policy: Policy,
     holders: Mutex<HashMap<AgentAddress, Holder>>,
 }
 
-impl Keeper {
+impl CardRules {
     pub(super) fn new(store: Store, settings: RegistrySettings) -> Self {
         let settings = RwLock::new(Arc::new(settings));
         Self { store, settings, policy: Policy::default(), holders: Mutex::default() }
@@ -44,28 +45,26 @@ impl Keeper {
         &self,
         context: &ServerContext,
         address: &AgentAddress,
-        from: Option<From>,
+        from: Option<&Publisher>,
         message: Publish,
     ) -> Result<(), A2AError> {
         let settings = self.settings();
         let is_delete = message.payload.is_empty();
+        let user = from.map(|it| it.user.clone()).unwrap_or_default();
         if settings.enable && !is_delete {
             check_properties(&message)?;
-            self.policy.check(&message.payload, &settings).await?;
+            self.policy.check(&message.payload, &user, &settings).await?;
         }
         let slot = self.store.lock(address).await;
+        self.store.retained.check_room(&message, &user)?;
         if !settings.enable {
             return slot.write(context, from, message).await;
         }
-        let stated = stated_status(&message);
-        let is_farewell = stated == Offline
-            && slot.message().is_some_and(|held| {
-                held.payload == message.payload && stated_status(&held) != Offline
-            });
-        if !is_delete && !is_farewell {
-            self.policy.count(address, &settings)?;
+        if !is_delete {
+            let held = slot.message().map(|held| held.payload.clone());
+            self.policy.count(address, held.as_deref(), &message.payload, &settings)?;
         }
-        let message = match stated {
+        let message = match stated_status(&message) {
             Unknown => marked(message, self.connection_status(address), StatusSource::Broker),
             stated => marked(message, stated, StatusSource::Agent),
         };
@@ -81,14 +80,15 @@ impl Keeper {
         &self,
         context: &ServerContext,
         address: &AgentAddress,
-        from: From,
+        from: &Publisher,
         will: Publish,
     ) -> Result<(), A2AError> {
         let settings = self.settings();
         let is_valid = will.retain
             && check_properties(&will).is_ok()
+            && self.store.retained.check_room(&will, &from.user).is_ok()
             && (will.payload.is_empty()
-                || self.policy.check(&will.payload, &settings).await.is_ok());
+                || self.policy.check(&will.payload, &from.user, &settings).await.is_ok());
         let slot = self.store.lock(address).await;
         let is_obsolete = |holder: &Holder| holder.id != from.id || holder.saw_delete;
         let will = is_valid.then_some(will);
@@ -123,7 +123,7 @@ impl Keeper {
         &self,
         context: &ServerContext,
         address: &AgentAddress,
-        slot: Slot<'_>,
+        slot: LockedCard<'_>,
     ) {
         let status = self.connection_status(address);
         let outdated = slot.message().filter(|card| stated_status(card) != status);

@@ -3,50 +3,32 @@
 //! rmqtt sends them from a spawned task, which the marker that ends a directory's snapshot can
 //! overtake.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use rmqtt::codec::v5::RetainHandling;
 use rmqtt::context::ServerContext;
 use rmqtt::hook::{Handler, HookResult, Parameter, ReturnType, Type};
 use rmqtt::session::Session;
-use rmqtt::types::{Message, Retain, Subscribe};
+use rmqtt::types::Subscribe;
 
-use crate::retained::RetainedMessages;
+use super::{RetainedMessages, Sessions};
 
 /// A session attribute: whether the subscription being made is owed the retained messages.
 const SNAPSHOT_DUE: &str = "a2akit-snapshot-due";
 
 #[derive(Clone)]
-pub(crate) struct SnapshotSender {
-    retained: RetainedMessages,
+pub(super) struct SnapshotSender {
+    pub retained: RetainedMessages,
+    pub sessions: Arc<Sessions>,
 }
 
 impl SnapshotSender {
-    pub(crate) fn new(retained: RetainedMessages) -> Self {
-        Self { retained }
-    }
-
-    pub(crate) async fn install(self, context: &ServerContext) {
+    pub async fn install(self, context: &ServerContext) {
         let hooks = context.extends.hook_mgr().register();
         hooks.add(Type::ClientSubscribe, Box::new(self.clone())).await;
         hooks.add(Type::SessionSubscribed, Box::new(self)).await;
         hooks.start().await;
-    }
-
-    async fn send(&self, session: &Session, subscription: &Subscribe) {
-        let outbox = session.scx.extends.shared().await.entry(session.id.clone()).tx();
-        let (Some(outbox), Ok(filter)) = (outbox, subscription.topic_filter.parse()) else {
-            return;
-        };
-        self.retained.for_each(&filter, |Retain { from, mut publish, .. }| {
-            publish.dup = false;
-            publish.packet_id = None;
-            publish.qos = publish.qos.less_value(subscription.opts.qos());
-            if let Some(id) = subscription.opts.subscription_identifier() {
-                publish.properties.get_or_insert_default().subscription_ids = vec![id];
-            }
-            // This fails only if the subscriber has gone.
-            let _ = outbox.unbounded_send(Message::Forward(from, publish));
-        });
     }
 }
 
@@ -75,8 +57,9 @@ impl Handler for SnapshotSender {
             }
             Parameter::SessionSubscribed(session, subscription) => {
                 let due = session.extra_attrs.read().await.get(SNAPSHOT_DUE) == Some(&true);
-                if due {
-                    self.send(session, subscription).await;
+                if due && let Ok(filter) = subscription.topic_filter.parse() {
+                    let messages = self.retained.matching(&filter);
+                    self.sessions.send_retained(&session.id, messages, &subscription.opts);
                 }
             }
             _ => {}
