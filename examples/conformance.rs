@@ -41,6 +41,7 @@ async fn main() -> Result<()> {
         );
     let extended = card.clone().skill(AgentSkill::new("extra", "Extra", "Is on the extended card"));
     A2AServer::new(executor_fn(execute), card)
+        .advertise_grpc()
         .authenticator(Everyone)
         .extended_card(extended)
         .allow_webhook_host("127.0.0.1")

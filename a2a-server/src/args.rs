@@ -74,6 +74,10 @@ pub struct ServerArgs {
     /// A host that webhooks may go to although it is not public (repeats, or separated by commas)
     #[arg(long, env = "A2A_ALLOW_WEBHOOK_HOST", value_name = "HOST", value_delimiter = ',')]
     pub allow_webhook_host: Vec<String>,
+    /// List gRPC on the card, which Google ADK then refuses
+    #[cfg(feature = "grpc")]
+    #[arg(long, env = "A2A_ADVERTISE_GRPC", value_parser = clap::builder::BoolishValueParser::new())]
+    pub advertise_grpc: bool,
     /// Serve only A2A 1.0
     #[arg(long, env = "A2A_NO_V03", value_parser = clap::builder::BoolishValueParser::new())]
     pub no_v03: bool,
@@ -157,6 +161,10 @@ impl ServerArgs {
             server = server.sign_card(
                 CardSigner::from_pem(&self.signing_key_id, &pem).with_context(unusable)?,
             );
+        }
+        #[cfg(feature = "grpc")]
+        if self.advertise_grpc {
+            server = server.advertise_grpc();
         }
         if self.no_v03 {
             server = server.without_v0_3();

@@ -33,18 +33,34 @@ impl Place<'_> {
     }
 }
 
+/// One of the forms that a card takes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Rendering {
+    /// For a caller of this version that has come by the agent's URL. Google ADK refuses a card on
+    /// which any interface has another origin, so this one leaves out MQTT, and gRPC unless asked.
+    ByUrl(Version),
+    /// Pure A2A 1.0 with every interface, as the broker has it.
+    Complete,
+}
+
+impl Rendering {
+    const ALL: [Self; 3] = [Self::ByUrl(Version::V0_3), Self::ByUrl(Version::V1_0), Self::Complete];
+}
+
 /// An agent's cards, and the settings that they describe.
 pub(crate) struct Cards {
     /// The cards as their author wrote them.
     pub(crate) card: AgentCard,
     pub(crate) extended_card: Option<AgentCard>,
-    /// The public card by version, where it does not depend on the request.
-    pub(crate) fixed_cards: Option<[CardDocument; 2]>,
+    /// The public card in each rendering, where it does not depend on the request.
+    pub(crate) fixed_cards: Vec<(Rendering, CardDocument)>,
     pub(crate) modified: SystemTime,
     pub(crate) signer: Option<Arc<CardSigner>>,
     pub(crate) modes: Modes,
     pub(crate) authenticators: Vec<Arc<dyn Authenticator>>,
     pub(crate) speaks_v0_3: bool,
+    #[cfg(feature = "grpc")]
+    pub(crate) advertises_grpc: bool,
     /// The registry through whose broker the agent takes calls.
     #[cfg(feature = "mqtt")]
     pub(crate) broker: Option<a2akit_mqtt_registry::RegistrationOptions>,
@@ -57,11 +73,13 @@ impl Cards {
             modes: Modes::declared_by(&card, self.extended_card.as_ref()),
             card,
             extended_card: self.extended_card.clone(),
-            fixed_cards: None,
+            fixed_cards: Vec::new(),
             modified: SystemTime::now(),
             signer: self.signer.clone(),
             authenticators: self.authenticators.clone(),
             speaks_v0_3: self.speaks_v0_3,
+            #[cfg(feature = "grpc")]
+            advertises_grpc: self.advertises_grpc,
             #[cfg(feature = "mqtt")]
             broker: self.broker.clone(),
         }
@@ -75,22 +93,20 @@ impl Cards {
         self.card.capabilities.push_notifications != Some(false)
     }
 
-    /// The public card, as a caller of this version gets it.
-    pub(crate) fn card_at(&self, place: Place<'_>, version: Version) -> Cow<'_, CardDocument> {
-        match &self.fixed_cards {
-            Some(cards) => Cow::Borrowed(&cards[version as usize]),
-            None => {
-                let (card, json) = self.unsigned(&self.card, place, version);
-                Cow::Owned(CardDocument::rendered(card, json))
-            }
+    /// The public card.
+    pub(crate) fn card_at(&self, place: Place<'_>, rendering: Rendering) -> Cow<'_, CardDocument> {
+        if let Some((_, card)) = self.fixed_cards.iter().find(|(fixed, _)| *fixed == rendering) {
+            return Cow::Borrowed(card);
         }
+        let (card, json) = self.unsigned(&self.card, place, rendering);
+        Cow::Owned(CardDocument::rendered(card, json))
     }
 
     /// Renders the public card once and for all, for an agent that is always reached at one place.
     pub(crate) fn fix_cards(&mut self, place: Place<'_>) -> Result<(), A2AError> {
-        let [old, new] =
-            [Version::V0_3, Version::V1_0].map(|version| self.render(&self.card, place, version));
-        self.fixed_cards = Some([old?, new?]);
+        let render = |rendering| Ok((rendering, self.render(&self.card, place, rendering)?));
+        self.fixed_cards =
+            Rendering::ALL.into_iter().map(render).collect::<Result<_, A2AError>>()?;
         Ok(())
     }
 
@@ -98,26 +114,42 @@ impl Cards {
         &self,
         card: &AgentCard,
         place: Place<'_>,
-        version: Version,
+        rendering: Rendering,
     ) -> Result<CardDocument, A2AError> {
-        let (card, mut json) = self.unsigned(card, place, version);
-        self.signer.iter().try_for_each(|signer| signer.sign(&mut json))?;
+        let (card, mut json) = self.unsigned(card, place, rendering);
+        if let Some(signer) = &self.signer {
+            signer.sign(&mut json)?;
+        }
         Ok(CardDocument::rendered(card, json))
     }
 
-    fn unsigned(&self, card: &AgentCard, place: Place<'_>, version: Version) -> (AgentCard, Value) {
-        let card = self.completed(card.clone(), place);
-        let json = if version == Version::V0_3 { card_with_old_fields(&card) } else { json!(card) };
+    fn unsigned(
+        &self,
+        card: &AgentCard,
+        place: Place<'_>,
+        rendering: Rendering,
+    ) -> (AgentCard, Value) {
+        let mut card = self.completed(card.clone(), place, rendering);
+        let json = if rendering == Rendering::ByUrl(Version::V0_3) {
+            if self.speaks_v0_3 {
+                give_skills_the_default_modes(&mut card);
+            }
+            card_with_old_fields(&card)
+        } else {
+            json!(card)
+        };
         (card, json)
     }
 
-    fn completed(&self, mut card: AgentCard, place: Place<'_>) -> AgentCard {
-        let own = if place.site_url.is_empty() { Vec::new() } else { self.interfaces(place) };
+    fn completed(&self, mut card: AgentCard, place: Place<'_>, rendering: Rendering) -> AgentCard {
+        let own = self.interfaces(place, rendering);
         card.supported_interfaces.retain(|declared| !own.contains(declared));
         card.supported_interfaces.splice(..0, own);
 
         #[cfg(feature = "mqtt")]
-        self.broker.iter().for_each(|registry| describe_broker(&mut card, registry));
+        if let (Some(registry), Rendering::Complete) = (&self.broker, rendering) {
+            describe_broker(&mut card, registry);
+        }
 
         // Whatever the author had signed, this is another card now.
         card.signatures.clear();
@@ -129,22 +161,42 @@ impl Cards {
             card = card.extension(AgentExtension::new(IDEMPOTENCY_EXTENSION, description));
         }
         self.modes.fill_defaults(&mut card);
-        self.authenticators.iter().for_each(|authenticator| authenticator.describe(&mut card));
+        for authenticator in &self.authenticators {
+            authenticator.describe(&mut card);
+        }
         card
     }
 
     /// JSON-RPC comes first, as some clients take the first interface whatever it is.
-    fn interfaces(&self, place: Place<'_>) -> Vec<AgentInterface> {
+    #[cfg_attr(not(feature = "grpc"), expect(unused_variables))]
+    fn interfaces(&self, place: Place<'_>, rendering: Rendering) -> Vec<AgentInterface> {
+        if place.site_url.is_empty() {
+            return Vec::new();
+        }
         let url = format!("{}{RPC_PATH}", place.base_url());
         let mut interfaces =
             vec![AgentInterface::json_rpc(&url), AgentInterface::new(&url, protocol::REST)];
         #[cfg(feature = "grpc")]
-        interfaces.extend(grpc_interface(place));
+        if self.advertises_grpc || rendering == Rendering::Complete {
+            interfaces.extend(grpc_interface(place));
+        }
         if self.speaks_v0_3 {
             let protocol_version = Version::V0_3.as_str().to_owned();
             interfaces.push(AgentInterface { protocol_version, ..AgentInterface::json_rpc(url) });
         }
         interfaces
+    }
+}
+
+/// Writes out what a skill with no modes means. fasta2a's client refuses a card without them.
+fn give_skills_the_default_modes(card: &mut AgentCard) {
+    for skill in &mut card.skills {
+        if skill.input_modes.is_empty() {
+            skill.input_modes.clone_from(&card.default_input_modes);
+        }
+        if skill.output_modes.is_empty() {
+            skill.output_modes.clone_from(&card.default_output_modes);
+        }
     }
 }
 

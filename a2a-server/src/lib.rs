@@ -42,7 +42,9 @@ mod webhook;
 #[cfg(feature = "cli")]
 pub use args::ServerArgs;
 pub use artifact_writer::ArtifactWriter;
-pub use auth::{ApiKeys, Authenticator, BearerTokens, Caller, JwtAuthenticator, KeyRefresh};
+pub use auth::{
+    ApiKeys, Authenticator, BearerTokens, Caller, CallerNames, JwtAuthenticator, KeyRefresh,
+};
 pub use context::RequestContext;
 pub use events::SessionEventProcessor;
 pub use executor::{AgentExecutor, executor_fn};

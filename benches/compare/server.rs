@@ -67,7 +67,10 @@ impl Server {
         if contender.has_jwt {
             options.push(format!("--issuer={}", stage.services.issuer().await.url("")));
         }
+        let is_over_grpc =
+            matches!(contender.client, Client::A2akit(way) if way.0 == a2akit::protocol::GRPC);
         let flags = [
+            (is_over_grpc, "--advertise-grpc"),
             (contender.has_webhooks, "--allow-webhook-host=127.0.0.1"),
             (contender.program == Program::Scripted && kind.is_listing(), "--open-task-list"),
             (kind.needs_other_scripts(), "--other-scripts"),

@@ -17,6 +17,7 @@ pub async fn agent(keys: &KeyPair) -> ServerHandle {
     reserved.bind(([127, 0, 0, 1], 0).into()).unwrap();
     let address = reserved.local_addr().unwrap();
     let server = scripted::server()
+        .advertise_grpc()
         .public_url(format!("http://{address}"))
         .authenticator(BearerTokens::new([("peer", TOKEN)]))
         .sign_card(CardSigner::from_pem(KEY_ID, &keys.private).unwrap());

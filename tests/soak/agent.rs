@@ -28,7 +28,7 @@ pub struct WatchedAgent {
 impl WatchedAgent {
     /// Runs a command that ends in [`PROGRAM`] or its options.
     pub async fn start(mut command: Command) -> Self {
-        command.args(["--port", "0", "--open-task-list"]);
+        command.args(["--port", "0", "--open-task-list", "--advertise-grpc"]);
         let mut process = AgentProcess::run(command);
         let url = process.url().await;
         let ((report, census), mut reading) = (watch::channel(Census::default()), JoinSet::new());

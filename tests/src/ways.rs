@@ -30,8 +30,11 @@ impl Way {
         A2AClient::builder().binding(self.0).version(self.1)
     }
 
-    /// Adds a registration to a server's settings, if this way needs one.
+    /// Adds what this way needs to a server's settings: gRPC on its card, or a registration.
     pub fn prepare(self, server: A2AServer) -> A2AServer {
+        if self.0 == GRPC {
+            return server.advertise_grpc();
+        }
         if !self.is_mqtt() {
             return server;
         }

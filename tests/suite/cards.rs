@@ -10,6 +10,37 @@ use serde_json::json;
 
 in_every_way!(the_extended_card_is_for_authenticated_callers_and_is_signed_too);
 
+#[tokio::test]
+async fn a_card_that_is_fetched_by_url_keeps_to_its_origin() {
+    let broker = TestBroker::start(BrokerKind::Embedded).await;
+    let (signer, keys) = new_key();
+    let signed = scripted::server().sign_card(signer).registry(broker.url(), "org/unit/signed");
+    let (server, proxy) = behind_a_proxy(signed).await;
+    for version in [None, Some("0.3"), Some("1.0")] {
+        let mut request = reqwest::Client::builder()
+            .no_proxy()
+            .build()
+            .unwrap()
+            .get(format!("{}/.well-known/agent-card.json", server.url()));
+        if let Some(version) = version {
+            request = request.header("A2A-Version", version);
+        }
+        let body = request.send().await.unwrap().bytes().await.unwrap();
+        let document = a2akit::CardDocument::read(&body).unwrap();
+        keys.verify(&document).unwrap();
+        for interface in &document.card().supported_interfaces {
+            assert_eq!(interface.url, format!("{}/a2a", proxy.url()));
+        }
+    }
+
+    let directory = Directory::connect(broker.url()).await.unwrap();
+    for binding in [a2akit::protocol::MQTT, a2akit::protocol::GRPC] {
+        let builder = A2AClient::builder().verify_cards(keys.clone()).binding(binding);
+        let client = builder.discover(&directory, Query::agent("signed")).await.unwrap();
+        assert_eq!(client.ask("task").await.unwrap().text(), "ok");
+    }
+}
+
 fn new_key() -> (CardSigner, KeySet) {
     let signer =
         CardSigner::from_pem("k", rcgen::KeyPair::generate().unwrap().serialize_pem()).unwrap();

@@ -86,7 +86,7 @@ async fn a_malformed_call_gets_its_status_and_no_version_means_1_0() {
 
 #[tokio::test]
 async fn a_deadline_ends_a_call_that_waits() {
-    let server = start(scripted::server()).await;
+    let server = start(scripted::server().advertise_grpc()).await;
     let hasty = WAY.connect(WAY.builder().header("grpc-timeout", "50m").retries(0), &server).await;
     let error = soon(hasty.ask("hold")).await.unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Timeout);

@@ -1,5 +1,6 @@
 //! Servers, clients and the embedded broker together, over real sockets.
 
+mod caller_names;
 mod calls;
 mod cards;
 mod credentials;

@@ -104,7 +104,7 @@ async fn a_conversation_goes_on_wherever_its_streams_are_cut(way: Way) {
 }
 
 async fn a_stream_that_cannot_be_resumed_fails_with_its_task_id(way: Way) {
-    let server = start(scripted::server()).await;
+    let server = start(way.prepare(scripted::server())).await;
     let proxy = Proxy::start(server.local_addr(), |_| Cut::Never).await;
     let client = way
         .builder()

@@ -17,7 +17,7 @@ fn named(name: &'static str) -> A2AServer {
         events.artifact("name", name).await?;
         events.complete().await
     });
-    A2AServer::new(executor, AgentCard::new(name, "", "1"))
+    A2AServer::new(executor, AgentCard::new(name, "", "1")).advertise_grpc()
 }
 
 /// The main agent's card, with this tenant on each interface.

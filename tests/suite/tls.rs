@@ -26,7 +26,7 @@ fn certificate(folder: &TempDir, name: &str) -> [PathBuf; 2] {
 async fn calls_go_over_tls_to_a_server_that_the_client_trusts(way: Way) {
     let folder = TempDir::new().unwrap();
     let [chain, key] = certificate(&folder, "agent");
-    let server = start(scripted::server().tls(&chain, key)).await;
+    let server = start(way.prepare(scripted::server().tls(&chain, key))).await;
     assert!(server.url().starts_with("https://"));
     let client = way.builder().ca_file(chain).connect(server.url()).await.unwrap();
     assert_eq!(

@@ -137,7 +137,30 @@ async fn the_card_has_the_old_fields_only_for_callers_with_no_version() {
         [scheme.remove("type"), scheme.remove("scheme")],
         [Some(json!("http")), Some(json!("Bearer"))]
     );
+    let skill = card["skills"][0].as_object_mut().unwrap();
+    for modes in ["inputModes", "outputModes"] {
+        assert_eq!(skill.remove(modes), Some(json!(["text/plain"])));
+    }
     assert_eq!(card, Raw::reply(Raw::new(server.url()).card()).await);
+}
+
+/// That is how fasta2a's client calls.
+#[tokio::test]
+async fn a_send_with_no_kind_gets_each_result_under_the_key_of_1_0_too() {
+    let server = start(scripted::server()).await;
+    for (method, text, keys) in [
+        ("message/send", "echo", &["message"][..]),
+        ("message/send", "task", &["task"]),
+        ("message/stream", "task", &["task", "statusUpdate", "artifactUpdate", "statusUpdate"]),
+    ] {
+        let message = json!({"role": "user", "messageId": "m", "parts": [{"text": text}]});
+        let replies = call(&server.url(), method, json!({"message": message})).await;
+        assert_eq!(replies.len(), keys.len());
+        for (mut reply, key) in replies.into_iter().zip(keys) {
+            let copy = reply["result"].as_object_mut().unwrap().remove(*key);
+            assert_eq!(copy.as_ref(), Some(&reply["result"]));
+        }
+    }
 }
 
 #[tokio::test]
@@ -145,7 +168,7 @@ async fn it_can_be_switched_off() {
     let server = start(scripted::server().without_v0_3()).await;
     assert_eq!(
         card_for_old_clients(&server.url()).await.json::<Value>().await.unwrap(),
-        json!(server.card())
+        Raw::reply(Raw::new(server.url()).card()).await
     );
     assert_eq!(
         call(&server.url(), "message/send", json!({"message": message("echo")})).await[0]["error"]

@@ -63,7 +63,7 @@ async fn the_version_comes_in_a_header_or_the_query_and_the_endpoint_takes_a_sla
 
 #[tokio::test]
 async fn the_card_is_complete_and_can_be_cached() {
-    let server = start(scripted::server()).await;
+    let server = start(scripted::server().advertise_grpc()).await;
     let raw = Raw::new(server.url());
     let response = raw.card().send().await.unwrap();
     assert!(response.headers()["last-modified"].to_str().unwrap().ends_with(" GMT"));

@@ -129,7 +129,7 @@ async fn a_call_is_abandoned_if_its_caller_leaves_before_any_answer(way: Way) {
 #[tokio::test]
 async fn a_stream_whose_deadline_passes_is_counted_as_timed_out() {
     let (way, (server, name)) = (Way(GRPC, Version::V1_0), metered());
-    let server = start(server).await;
+    let server = start(way.prepare(server)).await;
     let client =
         way.connect(way.builder().header("grpc-timeout", "100S").retries(0), &server).await;
     let _answered = client.stream("hold").await.unwrap();

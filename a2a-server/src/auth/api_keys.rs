@@ -3,7 +3,7 @@ use async_trait::async_trait;
 use http::{HeaderMap, HeaderName};
 
 use super::secrets::NamedSecrets;
-use super::{Authenticator, Caller, offer, unauthenticated};
+use super::{Authenticator, Caller, CallerNames, offer, unauthenticated};
 
 /// Fixed keys in a header of your choice, each of which stands for one caller.
 ///
@@ -40,6 +40,10 @@ impl Authenticator for ApiKeys {
         })?;
         let holder = self.keys.holder_of(shown.as_bytes());
         holder.ok_or_else(|| unauthenticated("the API key is not valid"))
+    }
+
+    fn caller_names(&self) -> CallerNames<'_> {
+        self.keys.names()
     }
 
     fn describe(&self, card: &mut AgentCard) {

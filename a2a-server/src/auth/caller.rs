@@ -49,6 +49,7 @@ impl Caller {
     }
 
     /// The caller's name, or `None` on a server with no authenticator. For a JWT it is `sub`.
+    /// It has a prefix if [another authenticator](crate::A2AServer::authenticator) could give it too.
     pub fn name(&self) -> Option<&str> {
         Some(self.name.as_str()).filter(|name| !name.is_empty())
     }
@@ -82,6 +83,10 @@ impl Caller {
 
     pub(crate) fn expiry(&self) -> Option<SystemTime> {
         self.grant.as_ref()?.expiry
+    }
+
+    pub(super) fn renamed(self, name: impl Into<Id>) -> Self {
+        Self { name: name.into(), ..self }
     }
 
     pub(crate) fn owner(&self) -> &Id {

@@ -1,9 +1,11 @@
-//! Who is calling.
+//! Who is calling: the authenticators, and the caller that they find. It depends on nothing else of
+//! the server but `tls`.
 
 mod api_keys;
 mod caller;
 mod chain;
 mod jwt;
+mod names;
 mod secrets;
 mod tokens;
 
@@ -15,6 +17,7 @@ pub use api_keys::ApiKeys;
 pub use caller::Caller;
 pub(crate) use chain::authenticate_any;
 pub use jwt::{JwtAuthenticator, KeyRefresh};
+pub use names::CallerNames;
 pub use tokens::BearerTokens;
 
 /// Decides who made a request, before its body is read.
@@ -26,6 +29,12 @@ pub trait Authenticator: Send + Sync + 'static {
 
     /// Adds the security scheme and requirement that tell clients what to send.
     fn describe(&self, card: &mut AgentCard);
+
+    /// The names that it can give. Beside other authenticators, a name that another could give too
+    /// gets a prefix, unless the server [shares names](crate::A2AServer::share_caller_names).
+    fn caller_names(&self) -> CallerNames<'_> {
+        CallerNames::Unknown
+    }
 
     /// The `WWW-Authenticate` header of a refusal.
     fn challenge(&self) -> &str {

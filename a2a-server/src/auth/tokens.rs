@@ -3,7 +3,7 @@ use async_trait::async_trait;
 use http::HeaderMap;
 
 use super::secrets::NamedSecrets;
-use super::{Authenticator, Caller, bearer_token, offer, unauthenticated};
+use super::{Authenticator, Caller, CallerNames, bearer_token, offer, unauthenticated};
 
 /// Fixed bearer tokens, each of which stands for one caller.
 ///
@@ -25,6 +25,10 @@ impl Authenticator for BearerTokens {
     async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, A2AError> {
         let holder = self.0.holder_of(bearer_token(headers)?.as_bytes());
         holder.ok_or_else(|| unauthenticated("the bearer token is not valid"))
+    }
+
+    fn caller_names(&self) -> CallerNames<'_> {
+        self.0.names()
     }
 
     fn describe(&self, card: &mut AgentCard) {

@@ -9,6 +9,7 @@ use crate::handler::Layer;
 #[derive(Clone, Default)]
 pub(crate) struct Access {
     pub(crate) authenticators: Vec<Arc<dyn Authenticator>>,
+    pub(crate) shares_caller_names: bool,
     /// The names of the callers who may act on every caller's tasks.
     pub(crate) operators: Vec<String>,
     /// The outermost comes first.
@@ -29,14 +30,16 @@ impl Access {
         self.layers.splice(..0, main.layers.iter().cloned());
         if !self.admits_strangers() {
             self.authenticators.clone_from(&main.authenticators);
+            self.shares_caller_names = main.shares_caller_names;
             self.allows_anonymous = main.allows_anonymous;
             self.operators.extend_from_slice(&main.operators);
         }
     }
 
-    /// Whether both accept exactly the same credentials.
+    /// Whether both accept exactly the same credentials, as the same callers.
     pub(super) fn has_authenticators_of(&self, other: &Self) -> bool {
-        self.authenticators.len() == other.authenticators.len()
+        self.shares_caller_names == other.shares_caller_names
+            && self.authenticators.len() == other.authenticators.len()
             && self.authenticators.iter().zip(&other.authenticators).all(|(a, b)| Arc::ptr_eq(a, b))
     }
 }

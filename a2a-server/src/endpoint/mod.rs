@@ -24,8 +24,8 @@ pub(crate) use checks::needs_version;
 pub(crate) use table::AgentTable;
 
 use crate::auth::{Caller, authenticate_any};
-use crate::card::{Cards, Place};
-use crate::handler::{CallInfo, Handler, Innermost, Next, Reply, requested_extensions};
+use crate::card::{Cards, Place, Rendering};
+use crate::handler::{Binding, CallInfo, Handler, Innermost, Next, Reply, requested_extensions};
 use crate::limits::Limits;
 use crate::telemetry::{CallWatch, Meters};
 
@@ -58,7 +58,8 @@ pub(crate) struct Endpoint {
 impl Endpoint {
     /// Finds the caller. With no authenticator, every caller is anonymous.
     pub(crate) async fn authenticate(&self, headers: &HeaderMap) -> Result<Caller, A2AError> {
-        let caller = authenticate_any(&self.access.authenticators, headers).await;
+        let Access { authenticators, shares_caller_names, .. } = &self.access;
+        let caller = authenticate_any(authenticators, *shares_caller_names, headers).await;
         if let (Err(_), Some(meters)) = (&caller, &self.meters) {
             meters.count_refusal();
         }
@@ -116,9 +117,9 @@ impl Endpoint {
         Place { site_url, name: self.name.as_ref() }
     }
 
-    /// The public card in A2A 1.0, on a server with this base URL.
+    /// The public card with every interface, on a server with this base URL.
     pub(crate) fn card(&self, site_url: &str) -> AgentCard {
-        self.cards.load().card_at(self.place(site_url), Version::V1_0).card().clone()
+        self.cards.load().card_at(self.place(site_url), Rendering::Complete).card().clone()
     }
 
     /// Replaces the card. If the broker does not take it, the old one stays everywhere.
@@ -154,7 +155,11 @@ impl Endpoint {
             return Err(A2AError::new(kind, "this agent has no extended card"));
         };
         let site_url = call.attached::<SiteUrl>().map_or("", |url| &url.0);
-        let document = cards.render(card, self.place(site_url), call.version)?;
+        let rendering = match call.binding {
+            Binding::Mqtt | Binding::Local => Rendering::Complete,
+            _ => Rendering::ByUrl(call.version),
+        };
+        let document = cards.render(card, self.place(site_url), rendering)?;
         Ok(Reply::Response(Response::Card(document.into())))
     }
 }

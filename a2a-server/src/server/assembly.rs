@@ -180,10 +180,12 @@ impl A2AServer {
             modes: Modes::declared_by(&card, settings.extended_card.as_ref()),
             card,
             extended_card: settings.extended_card,
-            fixed_cards: None,
+            fixed_cards: Vec::new(),
             modified: SystemTime::now(),
             signer: settings.signer.map(Arc::new),
             authenticators: settings.access.authenticators.clone(),
+            #[cfg(feature = "grpc")]
+            advertises_grpc: settings.advertises_grpc,
             speaks_v0_3: !settings.without_v0_3,
         };
         let endpoint = Arc::new(Endpoint {

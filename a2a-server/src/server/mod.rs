@@ -60,6 +60,8 @@ pub(crate) struct Settings {
     pub(crate) limits: Limits,
     access: Access,
     without_v0_3: bool,
+    #[cfg(feature = "grpc")]
+    advertises_grpc: bool,
     webhook_hosts: Vec<String>,
     records_metrics: bool,
     background: Vec<Background>,
@@ -110,8 +112,19 @@ impl A2AServer {
 
     /// Guards every call with an authenticator, and puts its scheme on the card. Where there are
     /// several, any one of them lets a caller in.
+    ///
+    /// Each has callers of its own. A name belongs to the first authenticator that lists it, or else
+    /// to the first that can give any name. From another it gets a prefix: the issuer, as in
+    /// `https://login.example#alice`, or else the position, as in `authenticator2#alice`.
     pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
         self.settings.access.authenticators.push(Arc::new(authenticator));
+        self
+    }
+
+    /// Takes callers with the same name for one caller, whichever authenticators admitted them.
+    /// Each authenticator can then speak for the callers of all the others, operators included.
+    pub fn share_caller_names(mut self) -> Self {
+        self.settings.access.shares_caller_names = true;
         self
     }
 
@@ -194,6 +207,14 @@ impl A2AServer {
     /// Lets webhooks go to this host name or IP address, although it is not public.
     pub fn allow_webhook_host(mut self, host: impl Into<String>) -> Self {
         self.settings.webhook_hosts.push(host.into());
+        self
+    }
+
+    /// Lists gRPC on the card that callers fetch by URL. Google ADK then refuses that card. gRPC is
+    /// served either way, and the broker's card lists it.
+    #[cfg(feature = "grpc")]
+    pub fn advertise_grpc(mut self) -> Self {
+        self.settings.advertises_grpc = true;
         self
     }
 

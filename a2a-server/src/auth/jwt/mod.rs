@@ -17,7 +17,7 @@ use self::claims::{Expected, VerifiedToken};
 use self::key_cache::KeyCache;
 pub use self::key_cache::KeyRefresh;
 use self::key_server::{KeyServer, Location};
-use super::{Authenticator, Caller, bearer_token, offer, unauthenticated};
+use super::{Authenticator, Caller, CallerNames, bearer_token, offer, unauthenticated};
 
 /// Accepts the access tokens that one issuer has signed for this agent. The caller's name is `sub`.
 ///
@@ -144,6 +144,10 @@ impl Authenticator for JwtAuthenticator {
             )),
             None => Ok(caller),
         }
+    }
+
+    fn caller_names(&self) -> CallerNames<'_> {
+        CallerNames::OfIssuer(&self.expected.issuer)
     }
 
     fn describe(&self, card: &mut AgentCard) {

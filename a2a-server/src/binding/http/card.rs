@@ -8,6 +8,7 @@ use http::header::{CACHE_CONTROL, CONTENT_TYPE, ETAG, IF_NONE_MATCH, LAST_MODIFI
 use http::{HeaderMap, StatusCode};
 
 use super::exchange::{Exchange, plain_error};
+use crate::card::Rendering;
 
 pub(super) fn respond(exchange: &Exchange) -> Response {
     let site_url = match exchange.check_host().and_then(|()| exchange.site_url()) {
@@ -17,7 +18,8 @@ pub(super) fn respond(exchange: &Exchange) -> Response {
     // A caller of a version yet to come learns from the card which ones are spoken.
     let version = exchange.version().map_or(Version::V1_0, |named| named.unwrap_or(Version::V0_3));
     let cards = exchange.agent.cards.load();
-    let body = cards.card_at(exchange.agent.place(&site_url), version).raw().to_owned();
+    let body =
+        cards.card_at(exchange.agent.place(&site_url), Rendering::ByUrl(version)).raw().to_owned();
 
     // This hasher has fixed keys, so replicas agree on the tag.
     let mut hasher = DefaultHasher::new();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use a2akit_core::jsonrpc::{self, Call, NO_ID};
 use a2akit_core::protocol::Version;
-use a2akit_core::v0_3::Final;
+use a2akit_core::v0_3::{Final, Old};
 use a2akit_core::{A2AError, Operation, Request, TaskStatusUpdateEvent, json};
 use axum::body::Body;
 use axum::response::Response;
@@ -12,6 +12,7 @@ use http::StatusCode;
 
 use super::body::{JSON, receive};
 use super::exchange::{Exchange, response, status_of};
+use super::fasta2a;
 use super::sse::{self, Framing};
 use crate::handler::{Binding, Entry, Reply, SharedEvent};
 
@@ -21,10 +22,16 @@ struct Envelope {
     id: String,
     version: Version,
     is_streaming: bool,
+    may_be_from_fasta2a: bool,
 }
 
 pub(super) async fn respond(mut exchange: Exchange, body: Body) -> Response {
-    let mut envelope = Envelope { id: String::new(), version: Version::V1_0, is_streaming: false };
+    let mut envelope = Envelope {
+        id: String::new(),
+        version: Version::V1_0,
+        is_streaming: false,
+        may_be_from_fasta2a: false,
+    };
     let bytes = match receive(&mut exchange, body).await {
         Ok(bytes) => bytes,
         Err((status, error)) => return refuse(&mut exchange, &envelope, status, &error),
@@ -37,12 +44,20 @@ pub(super) async fn respond(mut exchange: Exchange, body: Body) -> Response {
     };
     match reply {
         Ok(Reply::Stream(events)) => {
-            let replies = Replies { id: envelope.id, version: envelope.version, unfinished: None };
+            let replies = Replies { envelope, unfinished: None };
             exchange.finish(sse::response(events, replies, exchange.limits()))
         }
         Ok(Reply::Response(result)) => {
             let mut body = Vec::with_capacity(1024);
-            jsonrpc::write_response(&mut body, &envelope.id, &result, envelope.version);
+            if envelope.may_be_from_fasta2a {
+                jsonrpc::write_result(&mut body, &envelope.id, |buffer| {
+                    let start = buffer.len();
+                    json::write(buffer, &Old(&result));
+                    fasta2a::add_copy(buffer, start, fasta2a::key_of_response(&result));
+                });
+            } else {
+                jsonrpc::write_response(&mut body, &envelope.id, &result, envelope.version);
+            }
             exchange.finish(response(StatusCode::OK, JSON, body.into()))
         }
         Err(error) => {
@@ -62,6 +77,8 @@ fn decode(exchange: &Exchange, bytes: &[u8], envelope: &mut Envelope) -> Result<
     envelope.id = call.id().to_owned();
     envelope.is_streaming = call.operation().is_some_and(Operation::is_streaming);
     envelope.version = exchange.version()?.unwrap_or(Version::V0_3);
+    envelope.may_be_from_fasta2a = envelope.version == Version::V0_3
+        && call.operation().is_some_and(|operation| fasta2a::may_have_sent(operation, bytes));
     call.request(envelope.version)
 }
 
@@ -88,8 +105,7 @@ fn refuse(
 
 /// Each event as a reply to the request.
 struct Replies {
-    id: String,
-    version: Version,
+    envelope: Envelope,
     /// In 0.3, the status to repeat as `final` if the stream ends with it.
     unfinished: Option<Box<TaskStatusUpdateEvent>>,
 }
@@ -97,9 +113,15 @@ struct Replies {
 impl Framing for Replies {
     fn event(&mut self, buffer: &mut Vec<u8>, entry: &Arc<Entry>) {
         sse::data(buffer, |buffer| {
-            jsonrpc::write_result(buffer, &self.id, |buffer| entry.write_json(buffer, self.version))
+            jsonrpc::write_result(buffer, &self.envelope.id, |buffer| {
+                let start = buffer.len();
+                entry.write_json(buffer, self.envelope.version);
+                if self.envelope.may_be_from_fasta2a {
+                    fasta2a::add_copy(buffer, start, fasta2a::key_of_event(&entry.event));
+                }
+            })
         });
-        if self.version != Version::V0_3 {
+        if self.envelope.version != Version::V0_3 {
             return;
         }
         match &entry.event {
@@ -118,10 +140,10 @@ impl Framing for Replies {
     fn end(&mut self, buffer: &mut Vec<u8>, error: Option<&A2AError>) {
         match (error, self.unfinished.take()) {
             (Some(error), _) => {
-                sse::data(buffer, |buffer| jsonrpc::write_error(buffer, &self.id, error))
+                sse::data(buffer, |buffer| jsonrpc::write_error(buffer, &self.envelope.id, error))
             }
             (None, Some(last)) => sse::data(buffer, |buffer| {
-                jsonrpc::write_result(buffer, &self.id, |buffer| {
+                jsonrpc::write_result(buffer, &self.envelope.id, |buffer| {
                     json::write(buffer, &Final(&last, true))
                 });
             }),

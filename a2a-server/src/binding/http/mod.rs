@@ -3,6 +3,7 @@
 mod body;
 mod card;
 mod exchange;
+mod fasta2a;
 #[cfg(feature = "grpc")]
 mod grpc;
 mod json_rpc;
