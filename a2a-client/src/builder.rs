@@ -3,16 +3,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use a2akit_core::protocol::Version;
-use a2akit_core::{A2AError, KeySet, Secret, json};
+use a2akit_core::{KeySet, Secret, json};
 
-use crate::credentials::Scoped;
-use crate::route::Route;
-use crate::{
-    A2AClient, AgentCardResolver, CredentialProvider, FixedCredentials, Network,
-    UrlAgentCardResolver,
-};
+use crate::credentials::{CredentialProvider, FixedCredentials, Scoped};
 
-/// The settings of an [`A2AClient`].
+/// The settings of an [`A2AClient`](crate::A2AClient).
 ///
 /// ```no_run
 /// # async fn run() -> Result<(), a2akit_core::A2AError> {
@@ -32,6 +27,9 @@ pub struct ClientBuilder {
     pub(crate) version: Option<Version>,
     pub(crate) card_keys: Option<Arc<KeySet>>,
     pub(crate) ca_file: Option<PathBuf>,
+    /// The files of a certificate chain and its key.
+    pub(crate) client_certificate: Option<[PathBuf; 2]>,
+    pub(crate) http_client: Option<reqwest::Client>,
     pub(crate) headers: Vec<(String, Secret)>,
     pub(crate) timeout: Duration,
     pub(crate) retries: usize,
@@ -55,6 +53,8 @@ impl Default for ClientBuilder {
             version: None,
             card_keys: None,
             ca_file: None,
+            client_certificate: None,
+            http_client: None,
             headers: Vec::new(),
             timeout: Duration::from_secs(30),
             retries: 5,
@@ -132,6 +132,27 @@ impl ClientBuilder {
         self
     }
 
+    /// Shows this certificate to servers that ask for one (mutual TLS). Both files are PEM, and they
+    /// may be the same file.
+    pub fn client_certificate(
+        mut self,
+        chain: impl Into<PathBuf>,
+        key: impl Into<PathBuf>,
+    ) -> Self {
+        self.client_certificate = Some([chain.into(), key.into()]);
+        self
+    }
+
+    /// Makes HTTP requests with a client of your own, for its proxy, DNS or TLS settings. It takes
+    /// the place of [`ca_file`](Self::ca_file) and [`client_certificate`](Self::client_certificate).
+    ///
+    /// Build it with `redirect(Policy::none())`, or a redirect can take an API key to another
+    /// origin, and with no total time-out, which would cut streams. gRPC without TLS does not use it.
+    pub fn http_client(mut self, client: reqwest::Client) -> Self {
+        self.http_client = Some(client);
+        self
+    }
+
     /// Sends a header with every request, to any agent. It is not for credentials.
     pub fn header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
         self.headers.push((name.into(), value.into()));
@@ -140,7 +161,8 @@ impl ClientBuilder {
 
     /// How long an answer that needs no work from the agent may stall. The default is 30 s.
     ///
-    /// Sends and streams have no time-out, as an agent may be quiet for minutes.
+    /// Sends and streams have no time-out, as an agent may be quiet for minutes. But a stream whose
+    /// server sends keep-alives counts as broken once three are missing and this time has passed.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
         self
@@ -158,7 +180,7 @@ impl ClientBuilder {
         self
     }
 
-    /// The largest reply or event that is read. The default is 384 MiB.
+    /// The largest reply or event, and the largest task that a stream may build. The default is 384 MiB.
     pub fn reply_bytes(mut self, bytes: usize) -> Self {
         self.reply_bytes = bytes;
         self
@@ -168,15 +190,5 @@ impl ClientBuilder {
     pub fn json_depth(mut self, levels: usize) -> Self {
         self.json_depth = levels;
         self
-    }
-
-    /// Fetches the card of the agent at a URL, as [`UrlAgentCardResolver`] does.
-    pub async fn connect(self, url: impl AsRef<str>) -> Result<A2AClient, A2AError> {
-        self.resolve(UrlAgentCardResolver::new(url)?).await
-    }
-
-    /// Takes the best agent that a resolver finds. An `AgentCard` is a resolver of itself.
-    pub async fn resolve(self, resolver: impl AgentCardResolver) -> Result<A2AClient, A2AError> {
-        Ok(A2AClient { route: Route::find(Network::new(self)?, Box::new(resolver)).await? })
     }
 }

@@ -12,9 +12,14 @@ use a2akit_core::{
 };
 use futures::TryStreamExt;
 
-use crate::route::{Route, remote};
+use crate::builder::ClientBuilder;
+use crate::failure::{about_task, remote};
+use crate::in_process::Transport;
+use crate::network::Network;
+use crate::resolver::{AgentCardResolver, FoundAgent, UrlAgentCardResolver};
+use crate::route::Route;
+use crate::stream::EventStream;
 use crate::transport::{Call, Peer};
-use crate::{AgentCardResolver, ClientBuilder, Conversation, EventStream};
 
 /// How often a task is got while the turn before a queued message winds down.
 const QUEUE_PAUSE: Duration = Duration::from_millis(250);
@@ -28,7 +33,31 @@ pub struct A2AClient {
     pub(crate) route: Route,
 }
 
+impl ClientBuilder {
+    /// Fetches the card of the agent at a URL, as [`UrlAgentCardResolver`] does.
+    pub async fn connect(self, url: impl AsRef<str>) -> Result<A2AClient, A2AError> {
+        self.resolve(UrlAgentCardResolver::new(url)?).await
+    }
+
+    /// Takes the best agent that a resolver finds. An `AgentCard` is a resolver of itself.
+    pub async fn resolve(self, resolver: impl AgentCardResolver) -> Result<A2AClient, A2AError> {
+        Ok(A2AClient { route: Route::find(Network::new(self)?, Box::new(resolver)).await? })
+    }
+
+    /// Takes an agent in this process. It fails only for a setting that is wrong.
+    pub fn in_process(self, transport: impl Transport) -> Result<A2AClient, A2AError> {
+        let agent = FoundAgent::in_process(transport.card().name.clone(), Arc::new(transport));
+        let route = Route::new(Network::new(self)?, Box::new(agent.clone()), vec![agent])?;
+        Ok(A2AClient { route })
+    }
+}
+
 impl A2AClient {
+    /// A client for an agent in this process. It opens no socket.
+    pub fn in_process(transport: impl Transport) -> Self {
+        Self::builder().in_process(transport).expect("the default settings are valid")
+    }
+
     /// A client for the agent at a URL.
     pub async fn connect(url: impl AsRef<str>) -> Result<Self, A2AError> {
         Self::builder().connect(url).await
@@ -54,9 +83,20 @@ impl A2AClient {
         self.route.peer().interface.clone()
     }
 
-    /// Begins a conversation, which keeps the ids from one message to the next.
-    pub fn conversation(&self) -> Conversation {
-        Conversation::new(self.clone())
+    /// A client for one send, which a later process can repeat under the same key without running it
+    /// twice, if the agent [deduplicates sends](Self::deduplicates_sends).
+    ///
+    /// The message's id is derived from the key, and the rest of the request must be the same each
+    /// time. Choose a key that nobody can guess and no other send has. The client stays with the
+    /// agent that calls go to now.
+    pub fn with_idempotency_key(&self, key: impl AsRef<str>) -> Self {
+        Self { route: self.route.with_send_key(key.as_ref()) }
+    }
+
+    /// Whether the agent joins a repeated send to the first one: its card declares
+    /// `Idempotency-Key`, or it is called through a broker.
+    pub fn deduplicates_sends(&self) -> bool {
+        self.route.peer().deduplicates_sends()
     }
 
     /// Sends a message, and waits for the agent's answer or question.
@@ -66,7 +106,15 @@ impl A2AClient {
         &self,
         request: impl Into<SendMessageRequest>,
     ) -> Result<SendMessageResponse, A2AError> {
-        succeeded(self.settle(request.into()).await?.0)
+        succeeded(self.send_and_wait(request).await?)
+    }
+
+    /// As [`ask`](Self::ask), but a task that has ended without its result is returned, too.
+    pub async fn send_and_wait(
+        &self,
+        request: impl Into<SendMessageRequest>,
+    ) -> Result<SendMessageResponse, A2AError> {
+        Ok(self.settle(request.into()).await?.0)
     }
 
     /// Sends a message, and gives the agent's reply as it is.
@@ -250,7 +298,8 @@ impl A2AClient {
                     .try_for_each(async |_| Ok(()))
                     .await?;
             }
-            task = route.call(Request::GetTask((&task.id).into()), Call::unary).await?.0;
+            let got = route.call(Request::GetTask((&task.id).into()), Call::unary).await;
+            task = got.map_err(|error| about_task(error, Some(&task.id)))?.0;
         }
         Ok(SendMessageResponse::Task(task))
     }

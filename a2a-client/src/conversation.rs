@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
-use a2akit_core::{A2AError, ErrorKind, Id, SendMessageRequest, SendMessageResponse, Task};
+use a2akit_core::{A2AError, ErrorKind, Id, SendMessageRequest, SendMessageResponse};
 use parking_lot::Mutex;
 
-use crate::client::succeeded;
-use crate::{A2AClient, EventStream};
+use crate::client::{A2AClient, succeeded};
+use crate::stream::{EventStream, Position};
 
 /// A series of messages to one agent.
 ///
@@ -24,43 +24,30 @@ use crate::{A2AClient, EventStream};
 #[derive(Debug)]
 pub struct Conversation {
     client: A2AClient,
-    thread: Arc<Mutex<Thread>>,
+    position: Arc<Mutex<Position>>,
 }
 
-/// Where a conversation stands. Its streams keep this up to date as they are read.
-#[derive(Debug, Default)]
-pub(crate) struct Thread {
-    context_id: Option<Id>,
-    waiting: Option<Task>,
-}
-
-impl Thread {
-    pub(crate) fn note(&mut self, context_id: Option<&Id>, task: Option<&Task>) {
-        if let Some(context_id) = context_id {
-            self.context_id = Some(context_id.clone());
-        }
-        self.waiting = task.filter(|task| task.state().is_waiting()).cloned();
+impl A2AClient {
+    /// Begins a conversation, which keeps the ids from one message to the next.
+    pub fn conversation(&self) -> Conversation {
+        Conversation { client: self.clone(), position: Arc::default() }
     }
 }
 
 impl Conversation {
-    pub(crate) fn new(client: A2AClient) -> Self {
-        Self { client, thread: Arc::default() }
-    }
-
     /// The conversation's id, once the agent has answered.
     pub fn context_id(&self) -> Option<Id> {
-        self.thread.lock().context_id.clone()
+        self.position.lock().context_id.clone()
     }
 
     /// The task that waits for the next message.
     pub fn task_id(&self) -> Option<Id> {
-        self.thread.lock().waiting.as_ref().map(|task| task.id.clone())
+        self.position.lock().waiting.as_ref().map(|task| task.id.clone())
     }
 
     /// Whether the agent has asked for something that the next message should give.
     pub fn is_waiting(&self) -> bool {
-        self.thread.lock().waiting.is_some()
+        self.position.lock().waiting.is_some()
     }
 
     /// Sends the next message, as [`A2AClient::ask`] does.
@@ -71,7 +58,7 @@ impl Conversation {
         let settled = self.client.settle(self.addressed(request.into())).await;
         let (reply, peer) = settled.inspect_err(|error| self.note_refusal(error))?;
         self.client.route = self.client.route.pinned_to(peer);
-        self.thread.lock().note(reply.context_id(), reply.task());
+        self.position.lock().update(reply.context_id(), reply.task());
         succeeded(reply)
     }
 
@@ -83,14 +70,14 @@ impl Conversation {
     ) -> Result<EventStream, A2AError> {
         let request = self.addressed(request.into());
         let earlier = self
-            .thread
+            .position
             .lock()
             .waiting
             .clone()
             .filter(|it| Some(&it.id) == request.message.task_id.as_ref());
         let opened = self.client.stream_after(request, earlier).await;
         let mut events = opened.inspect_err(|error| self.note_refusal(error))?;
-        self.client.route = events.report_to(self.thread.clone());
+        self.client.route = events.report_to(self.position.clone());
         Ok(events)
     }
 
@@ -104,7 +91,7 @@ impl Conversation {
     /// A task that has gone or ended meanwhile must not hold up the rest of the conversation.
     fn note_refusal(&self, error: &A2AError) {
         if matches!(error.kind(), ErrorKind::TaskNotFound | ErrorKind::UnsupportedOperation) {
-            self.thread.lock().waiting = None;
+            self.position.lock().waiting = None;
         }
     }
 }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::{Origin, Url};
 
-use crate::transport::parse_http_url;
+use crate::failure::parse_http_url;
 
 /// Gives the credentials for a request. It is asked for each one, reconnects and cards included.
 #[async_trait]

@@ -9,37 +9,59 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! The crate depends on a2akit-core, and with the feature `mqtt` on a2akit-mqtt-registry. Each row
+//! of modules uses only the rows below it.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `conversation`, `registry`, `oauth`, `receiver` | Conversations, discovery on a broker, OAuth tokens, webhooks |
+//! | `client` | The operations |
+//! | `stream` | Streams that mend themselves |
+//! | `route` | Which agent a call goes to, and when it is tried again |
+//! | `transport` | One attempt, on one binding |
+//! | `resolver`, `card_fetch` | Finding cards |
+//! | `network` | The HTTP clients, and the reader of bodies |
+//! | `builder`, `credentials` | Settings |
+//! | `task_builder`, `sse`, `retry`, `in_process`, `failure` | Small parts with no I/O of their own |
 
 mod builder;
-mod catch_up;
+mod card_fetch;
 mod client;
 mod conversation;
 mod credentials;
+mod failure;
+mod in_process;
+mod network;
 mod oauth;
 #[cfg(feature = "webhook-receiver")]
 mod receiver;
 #[cfg(feature = "mqtt")]
 mod registry;
 mod resolver;
-mod resume;
 mod retry;
 mod route;
+mod sse;
 mod stream;
+mod task_builder;
 mod transport;
 
 pub use builder::ClientBuilder;
 pub use client::A2AClient;
 pub use conversation::Conversation;
 pub use credentials::{CredentialProvider, FixedCredentials};
+pub use in_process::Transport;
+pub use network::Network;
 pub use oauth::OAuthClientCredentials;
 #[cfg(feature = "webhook-receiver")]
 pub use receiver::WebhookReceiver;
 #[cfg(feature = "mqtt")]
 pub use registry::RegistryAgentCardResolver;
+/// The HTTP library, in the version that [`ClientBuilder::http_client`] takes.
+pub use reqwest;
 pub use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 pub use resolver::{AgentCardResolver, FoundAgent, UrlAgentCardResolver};
 pub use stream::EventStream;
-pub use transport::Network;
 // Shared with a2akit-agent, which calls a model's server.
 #[doc(hidden)]
-pub use {retry::retry_after, retry::retry_delay, transport::whole_sse_lines};
+pub use {retry::retry_after, retry::retry_delay, sse::whole_sse_lines};

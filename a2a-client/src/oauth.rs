@@ -13,9 +13,11 @@ use tokio::sync::Mutex;
 use tokio::time::Instant;
 use url::{Url, form_urlencoded};
 
+use crate::builder::ClientBuilder;
+use crate::credentials::{CredentialProvider, FixedCredentials};
+use crate::failure::connection_error;
+use crate::network::Network;
 use crate::retry::retry_after;
-use crate::transport::connection_error;
-use crate::{ClientBuilder, CredentialProvider, FixedCredentials, Network};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 1 << 20;

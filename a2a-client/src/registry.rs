@@ -7,7 +7,10 @@ use a2akit_mqtt_registry::calls::CallTimeouts;
 use a2akit_mqtt_registry::{AgentAddress, AgentEntry, Directory, Query};
 use async_trait::async_trait;
 
-use crate::{A2AClient, AgentCardResolver, ClientBuilder, FoundAgent, Network};
+use crate::builder::ClientBuilder;
+use crate::client::A2AClient;
+use crate::network::Network;
+use crate::resolver::{AgentCardResolver, FoundAgent, Listing};
 
 /// Finds the agents in a [`Directory`] that match a query, those that are online first.
 #[derive(Clone)]
@@ -33,13 +36,6 @@ impl AgentCardResolver for RegistryAgentCardResolver {
         }
         Ok(entries.iter().map(|entry| FoundAgent::listed(&self.directory, entry)).collect())
     }
-}
-
-/// Where on which broker an agent was found.
-#[derive(Clone)]
-pub(crate) struct Listing {
-    pub(crate) directory: Directory,
-    pub(crate) address: AgentAddress,
 }
 
 impl FoundAgent {

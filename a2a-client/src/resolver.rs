@@ -3,22 +3,42 @@
 use std::sync::Arc;
 
 use a2akit_core::protocol::{CARD_PATH, OLD_CARD_PATH};
+use a2akit_core::urls::shown;
 use a2akit_core::{A2AError, AgentCard, CardDocument, ErrorKind};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 use url::Url;
 
-use crate::Network;
-use crate::transport::{FetchedCard, parse_http_url, shown};
+use crate::card_fetch::FetchedCard;
+use crate::failure::parse_http_url;
+use crate::in_process::Transport;
+use crate::network::Network;
 
 /// An agent that a resolver has found.
 #[derive(Clone)]
 pub struct FoundAgent {
     pub(crate) identity: String,
     pub(crate) document: CardDocument,
+    /// Where the card was fetched, against which its relative URLs are resolved.
+    pub(crate) card_url: Option<Url>,
+    pub(crate) transport: Option<Arc<dyn Transport>>,
     #[cfg(feature = "mqtt")]
-    pub(crate) listing: Option<crate::registry::Listing>,
+    pub(crate) listing: Option<Listing>,
+}
+
+/// Where on which broker an agent was found.
+#[cfg(feature = "mqtt")]
+#[derive(Clone)]
+pub(crate) struct Listing {
+    pub(crate) directory: a2akit_mqtt_registry::Directory,
+    pub(crate) address: a2akit_mqtt_registry::AgentAddress,
+}
+
+impl std::fmt::Debug for FoundAgent {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("FoundAgent").field(&self.identity).finish()
+    }
 }
 
 impl FoundAgent {
@@ -27,9 +47,17 @@ impl FoundAgent {
         Self {
             identity: identity.into(),
             document: card.into(),
+            card_url: None,
+            transport: None,
             #[cfg(feature = "mqtt")]
             listing: None,
         }
+    }
+
+    /// An agent in this process, which is called through `transport` and not at its interfaces.
+    pub fn in_process(identity: impl Into<String>, transport: Arc<dyn Transport>) -> Self {
+        let card = AgentCard::clone(&transport.card());
+        Self { transport: Some(transport), ..Self::new(identity, card) }
     }
 
     /// The agent's card.
@@ -57,6 +85,13 @@ pub trait AgentCardResolver: Send + Sync + 'static {
 
     /// Called when an agent could not be reached, so that a cached card is not trusted further.
     fn expire(&self) {}
+}
+
+#[async_trait]
+impl AgentCardResolver for FoundAgent {
+    async fn resolve(&self, _: &Network) -> Result<Vec<FoundAgent>, A2AError> {
+        Ok(vec![self.clone()])
+    }
 }
 
 #[async_trait]
@@ -90,15 +125,19 @@ impl UrlAgentCardResolver {
 
     /// The card, with its raw JSON. `&Network::default()` will do where no credentials are needed.
     pub async fn fetch(&self, network: &Network) -> Result<CardDocument, A2AError> {
+        Ok(self.find(network).await?.document)
+    }
+
+    async fn find(&self, network: &Network) -> Result<FetchedCard, A2AError> {
         let held = self.cache.lock().clone();
         if let Some(fresh) = held.as_ref().filter(|held| Instant::now() < held.fresh_until) {
-            return Ok(fresh.document.clone());
+            return Ok(fresh.clone());
         }
         // Sites answer unknown paths with all kinds of things, so only the first problem is told.
         let mut first_problem = None;
         for url in self.places() {
             match network.get_card(&url, held.as_ref()).await {
-                Ok(card) => return Ok(self.cache.lock().insert(card).document.clone()),
+                Ok(card) => return Ok(self.cache.lock().insert(card).clone()),
                 Err(error) if error.kind() == ErrorKind::AgentNotFound => {}
                 Err(error) if error.kind() == ErrorKind::InvalidCard => {
                     _ = first_problem.get_or_insert(error)
@@ -146,7 +185,11 @@ impl std::fmt::Debug for UrlAgentCardResolver {
 #[async_trait]
 impl AgentCardResolver for UrlAgentCardResolver {
     async fn resolve(&self, network: &Network) -> Result<Vec<FoundAgent>, A2AError> {
-        Ok(vec![FoundAgent::new(shown(&self.url), self.fetch(network).await?)])
+        let FetchedCard { document, found_at, .. } = self.find(network).await?;
+        Ok(vec![FoundAgent {
+            card_url: Some(found_at),
+            ..FoundAgent::new(shown(&self.url), document)
+        }])
     }
 
     fn expire(&self) {

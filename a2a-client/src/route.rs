@@ -5,12 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use a2akit_core::protocol::IDEMPOTENCY_EXTENSION;
 use a2akit_core::{A2AError, ErrorKind, Id, Recent, Request};
+use aws_lc_rs::digest::{SHA256, digest};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
 
+use crate::builder::ClientBuilder;
+use crate::failure::remote;
+use crate::network::Network;
+use crate::resolver::{AgentCardResolver, FoundAgent};
 use crate::retry::{backoff, retry_delay};
 use crate::transport::{Call, Peer, Series};
-use crate::{AgentCardResolver, ClientBuilder, Network};
 
 #[derive(Clone)]
 pub(crate) struct Route {
@@ -18,6 +22,8 @@ pub(crate) struct Route {
     current: Arc<Mutex<Arc<Peer>>>,
     /// A pinned route follows its agent when that moves, but turns to no other.
     is_pinned: bool,
+    /// The idempotency key that the user has chosen.
+    send_key: Option<Id>,
 }
 
 struct Shared {
@@ -30,10 +36,10 @@ struct Shared {
 /// Bounds a call whose resolver finds a new dead endpoint each time.
 const MAX_ENDPOINTS: usize = 32;
 
-/// Marks an error as a call's, so that an agent which makes the call does not show it as its own.
-pub(crate) fn remote(error: A2AError) -> A2AError {
-    let code = error.code();
-    if error.is_remote() { error } else { error.with_remote(code, None) }
+/// A UUID that is the same for the same key and purpose, in any process.
+fn derived_id(purpose: &str, key: &str) -> Id {
+    let hash = digest(&SHA256, format!("{purpose}:{key}").as_bytes());
+    Id::from_random_bytes(std::array::from_fn(|index| hash.as_ref()[index]))
 }
 
 impl Route {
@@ -41,23 +47,36 @@ impl Route {
         network: Network,
         resolver: Box<dyn AgentCardResolver>,
     ) -> Result<Self, A2AError> {
+        let agents = resolver.resolve(&network).await.map_err(remote)?;
+        Self::new(network, resolver, agents)
+    }
+
+    /// A route to the first of these agents that can be called.
+    pub(crate) fn new(
+        network: Network,
+        resolver: Box<dyn AgentCardResolver>,
+        agents: Vec<FoundAgent>,
+    ) -> Result<Self, A2AError> {
         let shared =
             Arc::new(Shared { network: Arc::new(network), resolver, homes: Mutex::default() });
         let mut first_problem = None;
-        for found in shared.resolver.resolve(&shared.network).await.map_err(remote)? {
+        for found in agents {
             match Peer::all(found, &shared.network) {
                 Ok(mut peers) => {
-                    return Ok(Self {
-                        shared,
-                        current: Arc::new(Mutex::new(peers.swap_remove(0))),
-                        is_pinned: false,
-                    });
+                    let current = Arc::new(Mutex::new(peers.swap_remove(0)));
+                    return Ok(Self { shared, current, is_pinned: false, send_key: None });
                 }
                 Err(problem) => _ = first_problem.get_or_insert(problem),
             }
         }
         let none = || A2AError::new(ErrorKind::AgentNotFound, "the resolver found no agent");
         Err(remote(first_problem.unwrap_or_else(none)))
+    }
+
+    /// A route whose sends have this idempotency key. It stays with its agent, as only that one
+    /// knows the key.
+    pub(crate) fn with_send_key(&self, key: &str) -> Self {
+        Self { send_key: Some(key.into()), ..self.pinned_to(self.peer()) }
     }
 
     pub(crate) fn settings(&self) -> &ClientBuilder {
@@ -84,7 +103,12 @@ impl Route {
 
     /// A route that stays with this agent.
     pub(crate) fn pinned_to(&self, peer: Arc<Peer>) -> Self {
-        Self { shared: self.shared.clone(), current: Arc::new(Mutex::new(peer)), is_pinned: true }
+        Self {
+            shared: self.shared.clone(),
+            current: Arc::new(Mutex::new(peer)),
+            is_pinned: true,
+            send_key: None,
+        }
     }
 
     /// Makes a call with the usual number of retries.
@@ -99,7 +123,7 @@ impl Route {
     /// Makes a call, and tries again after each delay for as long as that cannot run anything twice.
     pub(crate) async fn call_with<T, Attempt: Future<Output = Result<T, A2AError>>>(
         &self,
-        request: Request,
+        mut request: Request,
         delays: ExponentialBuilder,
         attempt: impl Fn(Call) -> Attempt,
     ) -> Result<(T, Arc<Peer>), A2AError> {
@@ -107,15 +131,24 @@ impl Route {
         let about = request.task_id().or(request.context_id());
         let any_agent_will_do = !self.is_pinned && is_send && about.is_none();
         let mut peer = self.home_of(about);
-        let (request, retry_key) = (Arc::new(request), is_send.then(Id::random));
         let (mut delays, series) = (delays.build(), Arc::<Series>::default());
+        let retry_key = match (&mut request, &self.send_key) {
+            (Request::SendMessage(send) | Request::SendStreamingMessage(send), Some(key)) => {
+                // A repeat must be the same request, down to the ids that are otherwise random.
+                send.message.message_id = derived_id("message", key);
+                series.new_ids.get_or_init(|| ["task", "context"].map(|it| derived_id(it, key)));
+                Some(derived_id("key", key))
+            }
+            _ => is_send.then(Id::random),
+        };
+        let request = Arc::new(request);
         let mut unreachable = Vec::new();
         // Set once an attempt may have been accepted.
         let mut doubt: Option<A2AError> = None;
         loop {
             let retry_key =
                 retry_key.clone().filter(|_| peer.card.has_extension(IDEMPOTENCY_EXTENSION));
-            let may_repeat = !is_send || retry_key.is_some() || peer.is_on_broker();
+            let may_repeat = !is_send || peer.deduplicates_sends();
             let call = Call {
                 peer: peer.clone(),
                 request: request.clone(),
@@ -144,6 +177,8 @@ impl Route {
             } else if error.kind() == ErrorKind::Timeout && peer.is_on_broker() {
                 // The profile's own attempts are used up.
                 return Err(error);
+            } else if error.kind() == ErrorKind::RateLimited {
+                // The call was refused before it ran, so any call may be made again.
             } else if error.kind().is_transient() && may_repeat {
                 series.is_repeat.store(true, Relaxed);
                 doubt = Some(error.clone());

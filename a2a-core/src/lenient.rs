@@ -236,6 +236,8 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for ShortList<T> {
                 while let Some(item) = items.next_element()? {
                     list.push(item);
                 }
+                // Limits count the items, and not the room for more.
+                list.shrink_to_fit();
                 Ok(ShortList(list))
             }
         }

@@ -21,6 +21,8 @@ pub const OPERATOR_EXTENSION: &str = "urn:a2akit:extension:operator:v1";
 pub const OWNER_KEY: &str = "urn:a2akit:extension:operator:v1/owner";
 /// The key in a failed task's metadata under which an operator finds the cause.
 pub const FAILURE_KEY: &str = "urn:a2akit:extension:operator:v1/failure";
+/// The header by which an event stream says after how many seconds of quiet it sends a keep-alive.
+pub const KEEP_ALIVE_HEADER: &str = "a2akit-keep-alive";
 /// Where an agent's card is served.
 pub const CARD_PATH: &str = "/.well-known/agent-card.json";
 /// Where agents before A2A 0.3 served their card.

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use crate::{Artifact, Event, Id, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent};
+use crate::{Artifact, Event, Id, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent, chunks};
 
 /// Up to this many items, a search is quicker than an index.
 const SEARCHED_ITEMS: usize = 16;
@@ -28,8 +28,11 @@ impl Reducer {
     /// - A `Task` replaces the task.
     /// - A `Message` joins the history.
     /// - A status update sets the status, adds its message to the history, and merges its metadata.
+    ///   One with neither a state nor a message only merges its metadata.
     /// - An artifact update adds its artifact, or replaces the one with its id in place. With
-    ///   `append` it extends that one instead, and merges its metadata.
+    ///   `append` it extends that one instead, and merges its metadata. The chunk's first part
+    ///   joins the artifact's last if it [continues it](crate::Part::is_continued_by), so streamed
+    ///   text, or a streamed file, is one part. The parts of one event stay apart.
     pub fn apply(&mut self, task: &mut Task, event: Event) {
         match event {
             Event::Task(snapshot) => (*task, self.index) = (snapshot, None),
@@ -39,7 +42,7 @@ impl Reducer {
         }
     }
 
-    fn position(&mut self, task: &Task, artifact_id: &Id) -> Option<usize> {
+    pub(crate) fn position(&mut self, task: &Task, artifact_id: &Id) -> Option<usize> {
         if task.artifacts.len() <= SEARCHED_ITEMS {
             return task
                 .artifacts
@@ -71,6 +74,10 @@ impl Task {
 }
 
 fn apply_status(task: &mut Task, update: TaskStatusUpdateEvent) {
+    if !update.has_status() {
+        task.metadata.extend(update.metadata);
+        return;
+    }
     if let Some(message) = &update.status.message
         && task.history.last() != Some(message)
     {
@@ -81,7 +88,7 @@ fn apply_status(task: &mut Task, update: TaskStatusUpdateEvent) {
 }
 
 fn extend(artifact: &mut Artifact, chunk: Artifact) {
-    artifact.parts.extend(chunk.parts);
+    chunks::append(&mut artifact.parts, chunk.parts);
     artifact.metadata.extend(chunk.metadata);
     artifact.name = chunk.name.or(artifact.name.take());
     artifact.description = chunk.description.or(artifact.description.take());

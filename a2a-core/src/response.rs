@@ -6,8 +6,9 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Serialize, Serializer};
 
 use crate::jsonrpc::Received;
+use crate::v0_3::Old;
 use crate::{
-    A2AError, CardDocument, ErrorKind, EventRef, ListTaskPushNotificationConfigsResponse,
+    A2AError, CardDocument, ErrorKind, Event, EventRef, ListTaskPushNotificationConfigsResponse,
     ListTasksResponse, Message, Metadata, Operation, SendMessageResponse, Task,
     TaskPushNotificationConfig,
 };
@@ -34,11 +35,26 @@ pub enum Response {
 }
 
 /// Text that holds a result, in whatever frame its binding puts around it.
-pub(crate) trait Source: Sized {
+pub(crate) trait Source: Copy {
     fn read<T: DeserializeOwned>(self) -> Received<T>;
 
     fn read_as<T: DeserializeOwned>(self, wrap: impl FnOnce(T) -> Response) -> Received<Response> {
         Ok(self.read()?.map(wrap))
+    }
+
+    /// Reads a `T` in the shape of A2A 1.0, or else in any mixture of that and 0.3.
+    fn read_mixed<T: DeserializeOwned>(self) -> Received<T>
+    where
+        Old<T>: DeserializeOwned,
+    {
+        self.read().or_else(|problem| match self.read() {
+            Ok(read) => Ok(read.map(|Old(value)| value)),
+            Err(other_problem) => Err(problem.or_later(other_problem)),
+        })
+    }
+
+    fn read_event(self) -> Received<Event> {
+        self.read_mixed()
     }
 }
 
@@ -48,9 +64,18 @@ impl Response {
         use Operation::*;
         match operation {
             SendMessage | SendStreamingMessage | SubscribeToTask => {
-                source.read_as::<SendMessageResponse>(Self::from)
+                Ok(source.read_mixed::<SendMessageResponse>()?.map(Self::from))
             }
-            GetTask | CancelTask => source.read_as(Self::Task),
+            GetTask | CancelTask => {
+                let mut read = source.read_mixed::<Task>()?;
+                // A task under the key `task`, as a send gives it, reads as one with no fields.
+                if read.as_ref().is_ok_and(|task| task.id.is_empty())
+                    && let Ok(Ok(Old(task))) = source.read()
+                {
+                    read = Ok(task);
+                }
+                Ok(read.map(|task| Self::Task(task.into())))
+            }
             ListTasks => source.read_as(Self::Tasks),
             CreateTaskPushNotificationConfig | GetTaskPushNotificationConfig => {
                 source.read_as(Self::Config)

@@ -64,6 +64,7 @@ fn fields_of(template: &str, path: &str) -> Option<Metadata> {
 }
 
 /// An operation that a method and a path ask for.
+#[derive(Debug)]
 pub struct Route {
     operation: Operation,
     fields: Metadata,
@@ -213,20 +214,23 @@ pub fn read_error(text: &str) -> Option<A2AError> {
     json::read::<Failure>(text).ok().map(|failure| failure.error.into())
 }
 
+#[derive(Clone, Copy)]
+struct Bare<'a>(&'a str);
+
+impl Source for Bare<'_> {
+    fn read<T: DeserializeOwned>(self) -> Received<T> {
+        json::read(self.0).map(Ok)
+    }
+}
+
 /// Reads the body of a success.
 pub fn read_response(text: &str, operation: Operation) -> Received<Response> {
-    struct Bare<'a>(&'a str);
-    impl Source for Bare<'_> {
-        fn read<T: DeserializeOwned>(self) -> Received<T> {
-            json::read(self.0).map(Ok)
-        }
-    }
     Response::read(operation, Bare(if text.trim().is_empty() { "null" } else { text }))
 }
 
 /// Reads one event of a stream.
 pub fn read_event(text: &str) -> Received<Event> {
-    json::read(text).map(Ok).or_else(|problem| read_error(text).map(Err).ok_or(problem))
+    Bare(text).read_event().or_else(|problem| read_error(text).map(Err).ok_or(problem))
 }
 
 impl From<NoRoute> for A2AError {

@@ -7,17 +7,22 @@ use serde_json::Value;
 
 use crate::{Artifact, Event, Id, Message, Metadata, Part, PartContent, Task, TaskStatus};
 
-/// What one part, message, artifact or JSON value takes in memory, beside its text.
+/// The unit in which memory beside text is counted.
 pub(crate) const BYTES_PER_ITEM: usize = 64;
 /// An object's first entry allocates room for eleven.
 pub(crate) const ITEMS_PER_OBJECT: usize = 9;
+
+/// What a value takes in a list, with the overhead of one allocation of its own.
+const fn items_for<T>() -> usize {
+    (size_of::<T>() + 32).div_ceil(BYTES_PER_ITEM)
+}
 
 /// The size of a value, as limits and stores count it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Size {
     /// About the length of its JSON, with files counted before base64.
     pub bytes: usize,
-    /// How many separate allocations it is made of, roughly.
+    /// The memory that it takes beside its text and files, in units of 64 bytes.
     pub items: usize,
     /// How deep its data and metadata nest.
     pub depth: usize,
@@ -74,7 +79,7 @@ pub trait Measure {
 
 impl Measure for String {
     fn size(&self) -> Size {
-        self.as_str().size()
+        self.as_str().size() + Size::new(0, items_for::<Self>())
     }
 }
 
@@ -124,7 +129,7 @@ impl<T: Measure> Measure for Vec<T> {
 impl Measure for Value {
     fn size(&self) -> Size {
         let content = match self {
-            Value::String(text) => text.size(),
+            Value::String(text) => text.as_str().size(),
             Value::Array(items) => items.size().nested() + Size::new(3, 0),
             Value::Object(entries) => entries.size() + Size::new(3, 0),
             Value::Number(number) => {
@@ -133,7 +138,7 @@ impl Measure for Value {
             }
             Value::Null | Value::Bool(_) => Size::new(6, 0),
         };
-        content + Size::new(0, 1)
+        content + Size::new(0, items_for::<Self>())
     }
 }
 
@@ -148,19 +153,24 @@ impl Measure for Metadata {
     }
 }
 
+impl Measure for PartContent {
+    fn size(&self) -> Size {
+        match self {
+            Self::Text(text) => text.size(),
+            Self::Url(url) => url.as_str().size(),
+            Self::Raw(bytes) => Size::new(bytes.len(), 0),
+            Self::Data(data) => data.size(),
+        }
+    }
+}
+
 impl Measure for Part {
     fn size(&self) -> Size {
-        let content = match &self.content {
-            PartContent::Text(text) => text.size(),
-            PartContent::Url(url) => url.size(),
-            PartContent::Raw(bytes) => Size::new(bytes.len(), 0),
-            PartContent::Data(value) => value.size(),
-        };
-        content
+        self.content.size()
             + self.filename.size()
             + self.media_type.size()
             + self.metadata.size()
-            + Size::new(10, 2)
+            + Size::new(10, items_for::<Self>())
     }
 }
 
@@ -168,14 +178,19 @@ impl Measure for Message {
     fn size(&self) -> Size {
         let ids = self.message_id.size() + self.context_id.size() + self.task_id.size();
         let lists = self.parts.size() + self.extensions.size() + self.reference_task_ids.size();
-        ids + lists + self.metadata.size() + Size::new(48, 1)
+        let items = items_for::<Self>() + self.reference_task_ids.len();
+        ids + lists + self.metadata.size() + Size::new(48, items)
     }
 }
 
 impl Measure for Artifact {
     fn size(&self) -> Size {
         let names = self.artifact_id.size() + self.name.size() + self.description.size();
-        names + self.parts.size() + self.extensions.size() + self.metadata.size() + Size::new(26, 2)
+        names
+            + self.parts.size()
+            + self.extensions.size()
+            + self.metadata.size()
+            + Size::new(26, items_for::<Self>())
     }
 }
 
@@ -188,7 +203,11 @@ impl Measure for TaskStatus {
 impl Measure for Task {
     fn size(&self) -> Size {
         let lists = self.artifacts.size() + self.history.size() + self.metadata.size();
-        self.id.size() + self.context_id.size() + self.status.size() + lists + Size::new(48, 1)
+        self.id.size()
+            + self.context_id.size()
+            + self.status.size()
+            + lists
+            + Size::new(48, items_for::<Self>())
     }
 }
 

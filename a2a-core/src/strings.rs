@@ -1,15 +1,18 @@
 //! Strings that are shared, not copied, between a request, the store and every stream.
 
 use std::borrow::Borrow;
+use std::cmp::Ordering;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::ops::Deref;
+use std::sync::Arc;
 
 use arcstr::ArcStr;
 use serde::de::Visitor;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use uuid::Uuid;
 
+use crate::chunks::room_to_add;
 use crate::size::escape_bytes;
 use crate::{Measure, Size};
 
@@ -153,23 +156,79 @@ shared_string! {
 }
 
 /// Limits and stores ask for a text's size several times, so it is found once.
-#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone)]
 struct Measured {
-    text: ArcStr,
+    text: Storage,
     escapes: usize,
+}
+
+#[derive(Clone)]
+enum Storage {
+    /// In one allocation.
+    Whole(ArcStr),
+    /// With room for further chunks.
+    Growing(Arc<String>),
+}
+
+impl Default for Measured {
+    fn default() -> Self {
+        ArcStr::new().into()
+    }
 }
 
 impl From<ArcStr> for Measured {
     fn from(text: ArcStr) -> Self {
-        Self { escapes: escape_bytes(&text), text }
+        Self { escapes: escape_bytes(&text), text: Storage::Whole(text) }
     }
 }
 
 impl Deref for Measured {
     type Target = str;
 
+    #[inline]
     fn deref(&self) -> &str {
-        &self.text
+        match &self.text {
+            Storage::Whole(text) => text,
+            Storage::Growing(text) => text,
+        }
+    }
+}
+
+impl PartialEq for Measured {
+    fn eq(&self, other: &Self) -> bool {
+        **self == **other
+    }
+}
+
+impl Eq for Measured {}
+
+impl PartialOrd for Measured {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for Measured {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (**self).cmp(other)
+    }
+}
+
+impl Text {
+    /// Appends in place. Text that a clone still shares is copied first, once.
+    pub(crate) fn append(&mut self, more: &Self) {
+        if more.is_empty() {
+            return;
+        }
+        self.0.escapes += more.0.escapes;
+        if let Storage::Growing(shared) = &mut self.0.text
+            && let Some(text) = Arc::get_mut(shared)
+        {
+            text.reserve_exact(room_to_add(text.len(), text.capacity(), more.len()));
+            text.push_str(more);
+        } else {
+            self.0.text = Storage::Growing(Arc::new([self.as_str(), more].concat()));
+        }
     }
 }
 
@@ -183,6 +242,11 @@ impl Id {
     /// Whether the id is a UUID, in any of its usual spellings.
     pub fn is_uuid(&self) -> bool {
         Uuid::try_parse(self).is_ok()
+    }
+
+    /// A UUID of version 4 whose bits are these, such as those of a hash.
+    pub fn from_random_bytes(bytes: [u8; 16]) -> Self {
+        uuid::Builder::from_random_bytes(bytes).into_uuid().to_string().into()
     }
 
     /// A new random UUID.

@@ -84,7 +84,8 @@ pub async fn chunks(events: &mut EventStream) -> Result<Vec<String>, A2AError> {
     let mut chunks = Vec::new();
     while let Some(event) = soon(events.try_next()).await? {
         if let Event::ArtifactUpdate(update) = event {
-            chunks.push(update.artifact.text().into_owned());
+            // What a mended stream has missed comes as one chunk.
+            chunks.extend(update.artifact.text().split_inclusive(' ').map(str::to_owned));
         }
     }
     Ok(chunks)

@@ -64,7 +64,7 @@ pub async fn once_it_is(state: TaskState, client: &A2AClient, task_id: &Id) -> T
 
 pub fn output(task: &Task) -> Vec<String> {
     let parts = task.artifacts.iter().flat_map(|artifact| &artifact.parts);
-    parts.map(|part| part.as_text().unwrap().to_owned()).collect()
+    parts.flat_map(|part| part.as_text().unwrap().split_inclusive(' ')).map(str::to_owned).collect()
 }
 
 pub fn raw(client: &A2AClient) -> Raw {

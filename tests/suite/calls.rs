@@ -57,7 +57,8 @@ async fn late_subscribers_see_everything_once(way: Way) {
         readers.push(client.subscribe(task_id).await.unwrap());
     }
     let cancelled = client.cancel_task(&first.task().unwrap().id).await.unwrap();
-    assert_eq!(cancelled.artifacts[0].text(), counted(cancelled.artifacts[0].parts.len()).concat());
+    let words = cancelled.artifacts[0].text().matches(' ').count();
+    assert_eq!(cancelled.artifacts[0].parts, [Part::text(counted(words).concat())]);
     for mut reader in readers.into_iter().chain([first]) {
         chunks(&mut reader).await.unwrap();
         assert_eq!(reader.task(), Some(&cancelled));

@@ -196,8 +196,9 @@ async fn the_clients_limit_on_a_reply_is_exact(broker: TestBroker) {
         loop {
             let request = responder.receive().await;
             let bytes = body(&request)["params"]["id"].as_str().unwrap().parse().unwrap_or(0);
+            let id = &body(&request)["params"]["id"];
             let task =
-                json!({"id": "t", "contextId": "c", "status": {"state": "TASK_STATE_WORKING"}});
+                json!({"id": id, "contextId": "c", "status": {"state": "TASK_STATE_WORKING"}});
             let reply = format!("{:bytes$}", json!({"id": 1, "result": task}).to_string());
             let asked = request.properties.unwrap();
             let properties = PublishProperties {

@@ -128,7 +128,7 @@ async fn the_client_subscribes_by_get_after_a_405() {
         0 => StatusCode::METHOD_NOT_ALLOWED.into_response(),
         _ => (
             [("content-type", "text/event-stream")],
-            "data: {\"task\":{\"id\":\"t\",\"status\":{\"state\":3}}}\n\n",
+            "data: {\"task\":{\"id\":\"a/b\",\"status\":{\"state\":3}}}\n\n",
         )
             .into_response(),
     })

@@ -219,7 +219,7 @@ async fn a_stalled_reader_holds_up_neither_the_task_nor_shutdown() {
     if let Ok(mut events) = client.subscribe(&task_id).await {
         chunks(&mut events).await.unwrap();
     }
-    assert_eq!(client.get_task(task_id).await.unwrap().artifacts[0].parts.len(), 60_000);
+    assert_eq!(client.get_task(task_id).await.unwrap().text().matches(' ').count(), 60_000);
     soon(server.shutdown()).await;
 }
 

@@ -195,7 +195,10 @@ async fn a_caller_of_0_3_gets_only_the_newest_whole_task() {
         task = soon(posts.recv()).await.unwrap().body;
         assert_eq!(task["kind"], "task");
     }
-    assert_eq!(task["artifacts"][0]["parts"][49], json!({"kind": "text", "text": "49 "}));
+    assert_eq!(
+        task["artifacts"][0]["parts"],
+        json!([{"kind": "text", "text": counted(50).concat()}])
+    );
     assert!(receiver.received().len() < 10);
 }
 

@@ -5,44 +5,23 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use a2akit_core::grpc::{self, MEDIA_TYPE, PREFIX_BYTES, SERVICE_PATH};
-use a2akit_core::{A2AError, AgentCard, ErrorKind, Response, append_piece};
+use a2akit_core::urls::shown;
+use a2akit_core::{A2AError, ErrorKind, Response, append_piece};
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use http_body_util::BodyExt;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, TE};
-use url::Url;
 
-use super::failure::{connection_error, over_limit, status_error, unreadable};
-use super::network::is_loopback;
-use super::{Call, Events, Peer, invalid_response, parse_http_url, shown};
+use super::call::{Call, Events};
+use super::peer::Peer;
+use crate::failure::{connection_error, invalid_response, over_limit, status_error, unreadable};
 use crate::retry::retry_after;
-
-/// Where a gRPC interface is. A bare `host:port` does not say whether to use TLS, so it does as the
-/// card's URLs for that port, or else for that host. With none, only loopback goes without.
-pub(super) fn endpoint(address: &str, card: &AgentCard) -> Result<Url, A2AError> {
-    let parse = |text: &str| parse_http_url(text, ErrorKind::InvalidCard);
-    if address.contains("://") {
-        return parse(address);
-    }
-    let secure = parse(&format!("https://{address}"))?;
-    let port = secure.port_or_known_default();
-    let urls = card.supported_interfaces.iter().filter_map(|interface| parse(&interface.url).ok());
-    let nearest = urls
-        .filter(|url| url.host() == secure.host())
-        .max_by_key(|url| (url.port_or_known_default() == port, url.scheme() == "https"));
-    let is_plain = nearest.map_or(is_loopback(&secure), |url| url.scheme() == "http");
-    if is_plain && secure.port().is_some() {
-        parse(&format!("http://{address}"))
-    } else {
-        Ok(secure)
-    }
-}
 
 pub(super) async fn unary(call: &Call, headers: HeaderMap) -> Result<Response, A2AError> {
     let settings = &call.peer.network.settings;
     let mut reply = send(call, headers).await?;
     // A server may send its headers long before a send has its answer.
-    let message = reply.next(call.patience(), Some(settings.timeout)).await?;
+    let message = reply.next(call.timeout(), Some(settings.timeout)).await?;
     let message = message.ok_or_else(|| invalid_response("holds no result"))?;
     if reply.next(Some(settings.timeout), Some(settings.timeout)).await?.is_some() {
         return Err(invalid_response("holds more than one result"));
@@ -70,7 +49,7 @@ async fn send(call: &Call, headers: HeaderMap) -> Result<Reply, A2AError> {
     url.set_query(None);
     let request = network.http2(endpoint)?.post(url).headers(headers).body(body);
     let request = request.header(CONTENT_TYPE, MEDIA_TYPE).header(TE, "trailers");
-    let response = network.within(call.patience(), endpoint, request.send()).await?;
+    let response = network.within(call.timeout(), endpoint, request.send()).await?;
     let response = response.map_err(|cause| connection_error(endpoint, cause))?;
 
     // A call that fails at once has its status in the headers.
@@ -129,9 +108,9 @@ impl Reply {
         }
     }
 
-    async fn receive(&mut self, patience: Option<Duration>) -> Result<(), A2AError> {
+    async fn receive(&mut self, timeout: Option<Duration>) -> Result<(), A2AError> {
         let url = &self.peer.url;
-        let Some(frame) = self.peer.network.within(patience, url, self.body.frame()).await? else {
+        let Some(frame) = self.peer.network.within(timeout, url, self.body.frame()).await? else {
             let problem = format!("the reply from {} stopped before its status", shown(url));
             return Err(A2AError::new(ErrorKind::ConnectionLost, problem));
         };
@@ -143,30 +122,5 @@ impl Reply {
         append_piece(&mut self.unread, piece, to_come as u64);
         self.outcome = frame.trailers_ref().and_then(grpc::read_status);
         Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use a2akit_core::AgentInterface;
-
-    use super::*;
-
-    #[test]
-    fn a_bare_address_uses_tls_as_the_rest_of_the_card_does() {
-        for (address, others, expected) in [
-            ("a.example:50051", &[][..], "https://a.example:50051/"),
-            ("a.example:50051", &["http://b.example"], "https://a.example:50051/"),
-            ("a.example:50051", &["http://a.example:9000"], "http://a.example:50051/"),
-            ("a.example:80", &["http://a.example", "https://a.example"], "http://a.example/"),
-            ("a.example:443", &["http://a.example"], "https://a.example/"),
-            ("localhost:8080", &["https://localhost:8080/a2a"], "https://localhost:8080/"),
-            ("[::1]:8080", &[], "http://[::1]:8080/"),
-            ("http://a.example:1", &["https://a.example:1"], "http://a.example:1/"),
-        ] {
-            let interfaces = others.iter().map(|url| AgentInterface::json_rpc(*url));
-            let card = interfaces.fold(AgentCard::default(), AgentCard::interface);
-            assert_eq!(endpoint(address, &card).unwrap().as_str(), expected);
-        }
     }
 }

@@ -4,15 +4,18 @@ use a2akit_core::jsonrpc::{self, Received};
 use a2akit_core::protocol::Version;
 use a2akit_core::rest::{self, Target};
 use a2akit_core::{A2AError, Event, Operation, Response, json};
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue};
 use reqwest::{Method, StatusCode};
 use url::Url;
 
-use super::failure::{connection_error, status_error, with_status};
+use super::call::{Call, Events};
+use super::keep_alive::watched_bytes;
 use super::peer::Binding;
-use super::{Call, Events, refused_text, sse, unreadable};
+use super::reply::{ReplyReader, unreadable_reply};
+use crate::failure::{connection_error, refused_text, status_error, with_status};
 use crate::retry::retry_after;
+use crate::sse;
 
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 const EVENTS: HeaderValue = HeaderValue::from_static("text/event-stream, application/json");
@@ -29,33 +32,31 @@ pub(super) async fn unary(call: &Call, mut headers: HeaderMap) -> Result<Respons
 
 pub(super) async fn stream(call: &Call, mut headers: HeaderMap) -> Result<Events, A2AError> {
     headers.insert(ACCEPT, EVENTS);
-    let (binding, version) = (call.peer.binding, call.peer.version);
+    let (is_rest, version) = (call.peer.is_rest(), call.peer.version);
     let response = send(call, headers).await?;
     if !sse::is_event_stream(&response) {
-        let only = read_whole(call, response, |text| read_event(text, binding, version)).await?;
+        let only = read_whole(call, response, |text| read_event(text, is_rest, version)).await?;
         return Ok(futures::stream::iter([Ok(only)]).boxed());
     }
     let (settings, url) = (&call.peer.network.settings, call.peer.url.clone());
     let bounds = settings.json_bounds();
-    let bytes = response.bytes_stream().map_err(move |cause| connection_error(&url, cause));
-    let event = move |data: String| {
+    let bytes = watched_bytes(response, url, settings.timeout);
+    let mut reader = ReplyReader::for_stream();
+    let mut event = move |data: String| {
         json::check_bounds(&data, bounds)?;
-        read_event(&data, binding, version).map_err(unreadable)?
+        let event = reader.read(&data, |text| read_event(text, is_rest, version));
+        event.map_err(|problem| unreadable_reply(&data, problem))?
     };
     Ok(sse::data(bytes, settings.reply_bytes).map(move |data| event(data?)).boxed())
 }
 
-fn read_event(text: &str, binding: Binding, version: Version) -> Received<Event> {
-    if binding == Binding::Rest {
-        rest::read_event(text)
-    } else {
-        jsonrpc::read_event(text, version)
-    }
+fn read_event(text: &str, is_rest: bool, version: Version) -> Received<Event> {
+    if is_rest { rest::read_event(text) } else { jsonrpc::read_event(text, version) }
 }
 
 async fn send(call: &Call, headers: HeaderMap) -> Result<reqwest::Response, A2AError> {
     let (mut url, mut body) = (call.peer.url.clone(), Vec::with_capacity(512));
-    if call.peer.binding != Binding::Rest {
+    if !call.peer.is_rest() {
         // Each call has an HTTP exchange to itself, so the id tells nothing.
         jsonrpc::write_call(&mut body, 1, &call.request, call.peer.version)?;
         return exchange(call, Method::POST, url, headers, Some(body)).await;
@@ -93,7 +94,7 @@ async fn exchange(
         request = request.header(CONTENT_TYPE, JSON).body(body);
     }
     network
-        .within(call.patience(), endpoint, request.send())
+        .within(call.timeout(), endpoint, request.send())
         .await?
         .map_err(|cause| connection_error(endpoint, cause))
 }
@@ -110,11 +111,14 @@ async fn read_whole<T>(
     let by_status = || status_error(&call.peer.url, status, &body);
     if status.is_success() {
         let text = text.map_err(refused_text)?;
-        return read(text).map_err(|it| {
-            if it.is_syntax() { by_status().with_source(it) } else { unreadable(it) }
+        return ReplyReader::default().read(text, read).map_err(|it| {
+            if it.is_syntax() { by_status().with_source(it) } else { unreadable_reply(text, it) }
         })?;
     }
     // Both bindings keep an error under the key `error`.
     let error = text.ok().and_then(rest::read_error);
-    Err(error.map_or_else(by_status, |error| with_status(error, status)).with_retry_after(wait))
+    let error = error.map_or_else(by_status, |error| with_status(error, status));
+    // The wait in the error's details is exact, where the header's is in whole seconds.
+    let wait = error.retry_after().or(wait);
+    Err(error.with_retry_after(wait))
 }

@@ -4,40 +4,18 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use a2akit_core::jsonrpc::{self, Received};
 use a2akit_core::protocol::{IDEMPOTENCY_HEADER, Version};
-use a2akit_core::{
-    A2AError, ErrorKind, Event, Id, Operation, Reducer, Request, Response, Task, json,
-};
+use a2akit_core::{A2AError, ErrorKind, Event, Id, Operation, Request, Response, json};
 use a2akit_mqtt_registry::calls::{
     AUTHORIZATION, Outgoing, POOL_EXTENSION, POOL_PARAMETER, Replies,
 };
 use futures::StreamExt;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
-use url::Url;
 
-use super::{Call, Events, Network, invalid_response, refused_text, unreadable};
-use crate::registry::Listing;
-
-/// What stands for the interface's URL. The broker is always the directory's, whatever a card says.
-pub(super) fn endpoint(listing: &Listing, network: &Network) -> Result<Url, A2AError> {
-    let wrong = |problem: &str| {
-        A2AError::new(ErrorKind::InvalidConfig, format!("{} {problem}", listing.address))
-    };
-    let url =
-        Url::parse(&format!("mqtt:{}", listing.address)).map_err(|_| wrong("is no address"))?;
-    if network.provider(&url, Some(listing.address.as_str())).is_none() {
-        Ok(url)
-    } else if !network.settings.trusts_broker {
-        Err(wrong(
-            "is called through the broker, which would see the credentials: say trust_broker to allow that",
-        ))
-    } else if !listing.directory.is_private() {
-        Err(wrong(
-            "is called through the broker, and credentials go there only over TLS: use mqtts://",
-        ))
-    } else {
-        Ok(url)
-    }
-}
+use super::call::{Call, Events};
+use super::reply::{ReplyReader, unreadable_reply};
+use crate::failure::{invalid_response, refused_text};
+use crate::network::Network;
+use crate::task_builder::TaskBuilder;
 
 pub(super) async fn unary(call: &Call, headers: HeaderMap) -> Result<Response, A2AError> {
     let mut replies = publish(call, headers).await?;
@@ -49,9 +27,11 @@ pub(super) async fn unary(call: &Call, headers: HeaderMap) -> Result<Response, A
     match read(&payload, network, |text| jsonrpc::read_response(text, operation, Version::V1_0))? {
         // Some responders answer a cancel with a status update.
         Response::Task(task) if task.id.is_empty() => {
-            let mut task = None;
-            fold(&mut task, &mut Reducer::default(), read_event(&payload, network)?);
-            task.map(|task| Response::Task(task.into()))
+            let mut built = TaskBuilder::new(network.settings.reply_bytes);
+            built.apply(&read_event(&payload, network)?)?;
+            built
+                .task
+                .map(|task| Response::Task(task.into()))
                 .ok_or_else(|| invalid_response("holds no task"))
         }
         response => Ok(response),
@@ -61,26 +41,20 @@ pub(super) async fn unary(call: &Call, headers: HeaderMap) -> Result<Response, A
 /// The answer to a send. Some responders give a stream of updates for it, and never a task.
 async fn answer(call: &Call, mut replies: Replies) -> Result<Response, A2AError> {
     let blocks = call.request.as_send().is_some_and(|send| !send.configuration.return_immediately);
-    let (mut task, mut reducer) = (None, Reducer::default());
+    let mut built = TaskBuilder::new(call.peer.network.settings.reply_bytes);
     while let Some(payload) = replies.next().await? {
         match read_event(&payload, &call.peer.network)? {
-            Event::Message(message) if task.is_none() => {
+            Event::Message(message) if built.task.is_none() => {
                 return Ok(Response::SentMessage(message.into()));
             }
             Event::Task(task) => return Ok(Response::SentTask(task.into())),
-            update => fold(&mut task, &mut reducer, update),
+            update => built.apply(&update)?,
         }
-        if let Some(task) = task.take_if(|task| task.state().is_settled() || !blocks) {
+        if let Some(task) = built.task.take_if(|task| task.state().is_settled() || !blocks) {
             return Ok(Response::SentTask(task.into()));
         }
     }
     Err(invalid_response("ended before its task did"))
-}
-
-fn fold(task: &mut Option<Task>, reducer: &mut Reducer, update: Event) {
-    if let Some(task) = crate::stream::task_of(task, &update) {
-        reducer.apply(task, update);
-    }
 }
 
 pub(super) async fn stream(call: &Call, headers: HeaderMap) -> Result<Events, A2AError> {
@@ -168,7 +142,7 @@ fn read_event(payload: &[u8], network: &Network) -> Result<Event, A2AError> {
 fn read<T>(
     payload: &[u8],
     network: &Network,
-    read: impl FnOnce(&str) -> Received<T>,
+    read: impl Fn(&str) -> Received<T>,
 ) -> Result<T, A2AError> {
     let limit = network.settings.reply_bytes;
     if payload.len() > limit {
@@ -177,6 +151,6 @@ fn read<T>(
             format!("the reply is over the limit of {limit} bytes (reply_bytes)"),
         ));
     }
-    read(json::checked_text(payload, network.settings.json_bounds()).map_err(refused_text)?)
-        .map_err(unreadable)?
+    let text = json::checked_text(payload, network.settings.json_bounds()).map_err(refused_text)?;
+    ReplyReader::default().read(text, read).map_err(|problem| unreadable_reply(text, problem))?
 }

@@ -2,18 +2,21 @@
 
 use std::sync::Arc;
 
-use a2akit_core::protocol::{self, Version};
-use a2akit_core::{A2AError, AgentCard, AgentInterface, ErrorKind, Id};
+use a2akit_core::protocol::{self, IDEMPOTENCY_EXTENSION, Version};
+use a2akit_core::{A2AError, AgentCard, AgentInterface, ErrorKind, Id, PROGRESS_EXTENSION};
 use reqwest::header::HeaderMap;
 use url::Url;
 
-use super::{Network, parse_http_url};
-use crate::{CredentialProvider, FoundAgent};
+use super::endpoint;
+use crate::credentials::{CredentialProvider, header};
+use crate::in_process::Transport;
+use crate::network::Network;
+use crate::resolver::FoundAgent;
 
 /// A card may list any number, and each that is tried takes time.
 const MAX_INTERFACES: usize = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone)]
 pub(super) enum Binding {
     JsonRpc,
     Rest,
@@ -21,6 +24,7 @@ pub(super) enum Binding {
     Mqtt,
     #[cfg(feature = "grpc")]
     Grpc,
+    InProcess(Arc<dyn Transport>),
 }
 
 /// An agent, with one interface by which it is called.
@@ -31,10 +35,10 @@ pub(crate) struct Peer {
     pub(crate) url: Url,
     pub(crate) network: Arc<Network>,
     #[cfg(feature = "mqtt")]
-    pub(crate) listing: Option<crate::registry::Listing>,
+    pub(crate) listing: Option<crate::resolver::Listing>,
     pub(super) binding: Binding,
     pub(super) version: Version,
-    pub(super) headers: HeaderMap,
+    headers: HeaderMap,
     pub(super) provider: Option<Arc<dyn CredentialProvider>>,
 }
 
@@ -44,65 +48,108 @@ impl Peer {
         found: FoundAgent,
         network: &Arc<Network>,
     ) -> Result<Vec<Arc<Self>>, A2AError> {
-        network.verify(&found.document)?;
-        let address = found.address();
-        let card = Arc::new(found.document.into_card());
-        let (identity, address, settings) =
-            (&found.identity, address.as_deref(), &network.settings);
-        let spoken = card.supported_interfaces.iter().filter_map(|interface| {
-            let version = interface
-                .version()
-                .filter(|it| settings.version.is_none_or(|chosen| chosen == *it))?;
-            // Only the broker on which a card was found tells the agent's topic.
-            let has_route = interface.protocol_binding != protocol::MQTT || address.is_some();
-            let is_chosen = settings
-                .binding
-                .as_ref()
-                .is_none_or(|it| it.eq_ignore_ascii_case(&interface.protocol_binding));
-            Some((
-                interface,
-                binding(&interface.protocol_binding, version).filter(|_| is_chosen && has_route)?,
-                version,
-            ))
-        });
-        let peer = |(interface, binding, version): (&AgentInterface, _, _)| {
-            let url = match binding {
-                #[cfg(feature = "mqtt")]
-                Binding::Mqtt if let Some(listing) = &found.listing => {
-                    super::mqtt::endpoint(listing, network)?
-                }
-                #[cfg(feature = "grpc")]
-                Binding::Grpc => super::grpc::endpoint(&interface.url, &card)?,
-                _ => parse_http_url(&interface.url, ErrorKind::InvalidCard)?,
-            };
-            let (headers, provider) = (network.headers(version)?, network.provider(&url, address));
-            let (identity, card, interface, network) =
-                (identity.clone(), card.clone(), interface.clone(), network.clone());
-            Ok(Arc::new(Self {
-                identity,
-                card,
-                interface,
-                url,
-                network,
-                binding,
-                version,
-                headers,
-                provider,
-                #[cfg(feature = "mqtt")]
-                listing: found.listing.clone(),
-            }))
-        };
-        let mut problem = None;
-        let usable = spoken
-            .take(MAX_INTERFACES)
-            .filter_map(|it| peer(it).map_err(|error: A2AError| problem = Some(error)).ok());
-        let mut peers: Vec<_> = usable.collect();
-        peers.sort_by_key(|peer| (peer.is_on_broker(), std::cmp::Reverse(peer.version)));
-        if peers.is_empty() {
-            Err(problem.unwrap_or_else(|| nothing_spoken(identity, &card)))
-        } else {
-            Ok(peers)
+        if let Some(transport) = &found.transport {
+            return Ok(vec![Self::in_process(&found, transport.clone(), network)?]);
         }
+        network.verify(&found.document)?;
+        let card = Arc::new(found.document.card().clone());
+        let settings = &network.settings;
+        let spoken = card.supported_interfaces.iter().filter_map(|interface| {
+            let name = &interface.protocol_binding;
+            let version = interface.version()?;
+            let is_chosen = settings.version.is_none_or(|chosen| chosen == version)
+                && settings.binding.as_ref().is_none_or(|chosen| chosen.eq_ignore_ascii_case(name));
+            // Only the broker on which a card was found tells the agent's topic.
+            let has_route = name != protocol::MQTT || found.address().is_some();
+            let binding = binding(name, version).filter(|_| is_chosen && has_route)?;
+            Some((interface, binding, version))
+        });
+        let mut peers = Vec::new();
+        let mut problem = None;
+        for (interface, binding, version) in spoken.take(MAX_INTERFACES) {
+            match Self::new(&found, card.clone(), interface.clone(), binding, version, network) {
+                Ok(peer) => peers.push(peer),
+                Err(error) => problem = Some(error),
+            }
+        }
+        if peers.is_empty() {
+            return Err(problem.unwrap_or_else(|| nothing_spoken(&found.identity, &card)));
+        }
+        peers.sort_by_key(|peer| (peer.is_on_broker(), std::cmp::Reverse(peer.version)));
+        Ok(peers)
+    }
+
+    fn in_process(
+        found: &FoundAgent,
+        transport: Arc<dyn Transport>,
+        network: &Arc<Network>,
+    ) -> Result<Arc<Self>, A2AError> {
+        let interface = AgentInterface {
+            protocol_binding: "IN-PROCESS".to_owned(),
+            ..AgentInterface::json_rpc("in-process:")
+        };
+        let (card, binding) = (transport.card(), Binding::InProcess(transport));
+        Self::new(found, card, interface, binding, Version::V1_0, network)
+    }
+
+    fn new(
+        found: &FoundAgent,
+        card: Arc<AgentCard>,
+        interface: AgentInterface,
+        binding: Binding,
+        version: Version,
+        network: &Arc<Network>,
+    ) -> Result<Arc<Self>, A2AError> {
+        let url = match binding {
+            #[cfg(feature = "mqtt")]
+            Binding::Mqtt if let Some(listing) = &found.listing => {
+                endpoint::mqtt(listing, network)?
+            }
+            #[cfg(feature = "grpc")]
+            Binding::Grpc => endpoint::grpc(&interface.url, &card)?,
+            Binding::InProcess(_) => {
+                let mut url = Url::parse("in-process:/").expect("it is a URL");
+                url.set_path(&found.identity);
+                url
+            }
+            _ => endpoint::http(&interface.url, found.card_url.as_ref())?,
+        };
+        Ok(Arc::new(Self {
+            identity: found.identity.clone(),
+            provider: network.provider(&url, found.address().as_deref()),
+            headers: network.headers(version)?,
+            network: network.clone(),
+            #[cfg(feature = "mqtt")]
+            listing: found.listing.clone(),
+            card,
+            interface,
+            url,
+            binding,
+            version,
+        }))
+    }
+
+    /// The headers of a call, but for credentials. One whose answer is shown as it comes asks for
+    /// tokens and progress, if the agent offers them.
+    pub(super) fn headers(&self, is_live: bool) -> Result<HeaderMap, A2AError> {
+        let mut headers = self.headers.clone();
+        let asked = &self.network.settings.extensions;
+        if is_live && self.card.has_extension(PROGRESS_EXTENSION) {
+            let others = asked.iter().map(String::as_str).filter(|uri| *uri != PROGRESS_EXTENSION);
+            let all: Vec<&str> = others.chain([PROGRESS_EXTENSION]).collect();
+            let (name, value) = header(self.version.extensions_header(), &all.join(","))?;
+            headers.insert(name, value);
+        }
+        Ok(headers)
+    }
+
+    /// Whether a repeated send joins the first one.
+    pub(crate) fn deduplicates_sends(&self) -> bool {
+        self.card.has_extension(IDEMPOTENCY_EXTENSION) || self.is_on_broker()
+    }
+
+    pub(super) fn is_rest(&self) -> bool {
+        matches!(self.binding, Binding::Rest)
     }
 
     pub(crate) fn is_on_broker(&self) -> bool {

@@ -4,8 +4,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use serde_json::Value;
 
 use super::reader;
-use crate::free_form::FreeForm;
-use crate::{A2AError, AgentCard, ErrorKind, json};
+use crate::{A2AError, AgentCard, Data, ErrorKind, json};
 
 /// A card as it was published: its meaning, its raw JSON, and what was odd about it.
 ///
@@ -37,8 +36,7 @@ impl CardDocument {
                 format!("the agent card cannot be read: {problem}"),
             )
         };
-        let raw =
-            json::checked_text(bytes, json::Bounds::default()).map_err(|error| invalid(&error))?;
+        let raw = json::checked_document(bytes).map_err(|error| invalid(&error))?;
         let value = json::value(raw).map_err(|error| invalid(&error))?;
         let (card, oddities) = reader::read(&value).map_err(|problem| invalid(&problem))?;
         Ok(Self { card, raw: raw.to_owned(), oddities })
@@ -87,8 +85,7 @@ impl Serialize for CardDocument {
 
 impl<'de> Deserialize<'de> for CardDocument {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let FreeForm(json) = FreeForm::<Value>::deserialize(deserializer)?;
-        Self::read(json.to_string().as_bytes()).map_err(de::Error::custom)
+        Self::read(Data::deserialize(deserializer)?.json().as_bytes()).map_err(de::Error::custom)
     }
 }
 

@@ -7,7 +7,10 @@ mod reader;
 mod security;
 mod security_reader;
 
-pub use agent::*;
+pub use agent::{
+    AgentCapabilities, AgentCard, AgentCardSignature, AgentExtension, AgentInterface,
+    AgentProvider, AgentSkill,
+};
 pub use document::{CardDocument, Oddity};
-pub use security::*;
+pub use security::{OAuthFlow, OAuthFlows, SecurityRequirement, SecurityScheme};
 pub(crate) use security_reader::SCHEME_KINDS;

@@ -69,8 +69,13 @@ error_kinds! {
     PermissionDenied = -32600, "PERMISSION_DENIED", "PERMISSION_DENIED", 403;
     /// An input is past a limit, which the message names.
     LimitExceeded = -32600, "LIMIT_EXCEEDED", "RESOURCE_EXHAUSTED", 413;
+    /// The caller has sent too much. The call did not run, and a later try may work.
+    RateLimited = -32603, "RATE_LIMITED", "RESOURCE_EXHAUSTED", 429;
     /// The peer is overloaded or shutting down. A later try may work.
     Unavailable = -32603, "UNAVAILABLE", "UNAVAILABLE", 503;
+    /// The message has run, or may have, but its result is not known. Get the task that the error
+    /// names. Sending the message again could run it twice.
+    OutcomeUnknown = -32603, "OUTCOME_UNKNOWN", "UNKNOWN", 500;
     /// No connection was made, so nothing was sent.
     Unreachable = -32603, "UNREACHABLE", "INTERNAL", 500;
     /// The connection broke. The request may have been accepted.
@@ -121,6 +126,13 @@ impl ErrorKind {
 
     /// Whether the same call may work later.
     pub fn is_transient(self) -> bool {
-        matches!(self, Self::Unavailable | Self::Unreachable | Self::ConnectionLost | Self::Timeout)
+        matches!(
+            self,
+            Self::RateLimited
+                | Self::Unavailable
+                | Self::Unreachable
+                | Self::ConnectionLost
+                | Self::Timeout
+        )
     }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 pub(crate) use details::ErrorObject;
 #[cfg(feature = "grpc")]
-pub(crate) use details::{BAD_REQUEST, ERROR_INFO};
+pub(crate) use details::{BAD_REQUEST, ERROR_INFO, RETRY_INFO, read_duration};
 pub use kind::ErrorKind;
 
 use crate::Id;
@@ -90,9 +90,15 @@ impl A2AError {
         self
     }
 
-    /// Notes how long a server has asked to be left alone, if it has.
+    /// Sets how long the caller should wait before it tries again. It crosses every binding.
     pub fn with_retry_after(mut self, wait: Option<Duration>) -> Self {
         self.0.retry_after = wait;
+        self
+    }
+
+    /// The same error, with its task, its cause and the rest, as another kind or in other words.
+    pub fn restated(mut self, kind: ErrorKind, message: impl Into<String>) -> Self {
+        (self.0.kind, self.0.message) = (kind, message.into());
         self
     }
 
@@ -121,7 +127,7 @@ impl A2AError {
         self.0.task_id.as_ref()
     }
 
-    /// How long the server has asked to be left alone, by HTTP's `Retry-After`.
+    /// How long the server has asked the caller to wait before it tries again.
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after
     }

@@ -58,9 +58,3 @@ impl From<A2AError> for Fault {
         Self(Box::new(Cause::Limit(limit)))
     }
 }
-
-impl From<prost::DecodeError> for Fault {
-    fn from(cause: prost::DecodeError) -> Self {
-        Self::new(format_args!("is not protobuf ({cause})"))
-    }
-}

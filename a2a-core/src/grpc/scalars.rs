@@ -1,9 +1,9 @@
 //! Strings, bytes, numbers, enums and times.
 
 use bytes::Bytes;
-use prost::encoding::WireType;
 
 use super::prelude::*;
+use super::wire::WireType;
 use crate::{Id, Role, Secret, TaskState, Text, Timestamp};
 
 macro_rules! strings {

@@ -15,7 +15,7 @@ use super::PREFIX_BYTES;
 use super::prelude::*;
 use super::wire::Budget;
 use crate::A2AError;
-use crate::error::{BAD_REQUEST, ERROR_INFO, ErrorObject};
+use crate::error::{BAD_REQUEST, ERROR_INFO, ErrorObject, RETRY_INFO, read_duration};
 use crate::json::Bounds;
 
 /// The status codes, in the order of their numbers.
@@ -76,7 +76,20 @@ struct FieldViolation {
     description: String,
 }
 
+#[derive(Default)]
+struct RetryInfo {
+    retry_delay: Delay,
+}
+
+#[derive(Default)]
+struct Delay {
+    seconds: i64,
+    nanos: i32,
+}
+
 messages! {
+    RetryInfo { 1 retry_delay };
+    Delay { 1 seconds, 2 nanos };
     Status { 1 code, 2 message, 3 details };
     Any { 1 type_url, 2 value };
     ErrorInfo { 1 reason, 2 domain, 3 metadata };
@@ -101,7 +114,9 @@ fn status_of(error: &A2AError) -> tonic::Status {
         if let Some(description) = detail.pointer_mut("/fieldViolations/0/description") {
             *description = message.into();
         }
-        pack::<ErrorInfo>(ERROR_INFO, &detail).or_else(|| pack::<BadRequest>(BAD_REQUEST, &detail))
+        pack::<ErrorInfo>(ERROR_INFO, &detail)
+            .or_else(|| pack::<BadRequest>(BAD_REQUEST, &detail))
+            .or_else(|| pack_retry_info(&detail))
     });
     let status = Status { code: code.into(), message: message.into(), details: details.collect() };
     tonic::Status::with_details(code, message, encode(&status).unwrap_or_default())
@@ -125,6 +140,7 @@ pub fn read_status(headers: &HeaderMap) -> Option<Result<(), A2AError>> {
         let known = decode::<Status>(bytes.into())?.details.into_iter().filter_map(|any| {
             unpack::<ErrorInfo>(ERROR_INFO, &any)
                 .or_else(|| unpack::<BadRequest>(BAD_REQUEST, &any))
+                .or_else(|| unpack_retry_info(&any))
         });
         Some(known.collect())
     });
@@ -145,6 +161,19 @@ fn unpack<T: Protobuf + Serialize>(type_url: &str, any: &Any) -> Option<Value> {
     let mut detail = json!(detail);
     detail["@type"] = type_url.into();
     Some(detail)
+}
+
+fn pack_retry_info(detail: &Value) -> Option<Any> {
+    let wait = read_duration(&detail["retryDelay"])?;
+    let retry_delay =
+        Delay { seconds: wait.as_secs().try_into().ok()?, nanos: wait.subsec_nanos() as i32 };
+    Some(Any { type_url: RETRY_INFO.into(), value: encode(&RetryInfo { retry_delay })? })
+}
+
+fn unpack_retry_info(any: &Any) -> Option<Value> {
+    let info = decode::<RetryInfo>(any.value.clone()).filter(|_| any.type_url == RETRY_INFO)?;
+    let Delay { seconds, nanos } = info.retry_delay;
+    Some(json!({ "@type": RETRY_INFO, "retryDelay": format!("{seconds}.{nanos:09}s") }))
 }
 
 fn encode(message: &impl Protobuf) -> Option<Bytes> {

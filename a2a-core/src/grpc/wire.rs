@@ -3,14 +3,60 @@
 use std::cell::Cell;
 
 use bytes::Bytes;
-use prost::encoding::{
-    DecodeContext, WireType, decode_key, decode_varint, encode_key, encode_varint,
-    encoded_len_varint, key_len, skip_field,
-};
 
 use super::fault::{Fault, Outcome};
 use crate::json::Bounds;
 use crate::size::{BYTES_PER_ITEM, ITEMS_PER_OBJECT};
+
+/// How a field's content is laid out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum WireType {
+    Varint = 0,
+    SixtyFourBit = 1,
+    LengthDelimited = 2,
+    StartGroup = 3,
+    EndGroup = 4,
+    ThirtyTwoBit = 5,
+}
+
+fn malformed(problem: &str) -> Fault {
+    Fault::new(format_args!("is not protobuf ({problem})"))
+}
+
+/// Takes a number from the front: seven bits to a byte, with the eighth set on all but the last.
+fn take_varint(bytes: &mut &[u8]) -> Outcome<u64> {
+    let mut number = 0;
+    for (index, &byte) in bytes.iter().enumerate().take(10) {
+        number |= u64::from(byte & 0x7f) << (7 * index);
+        if byte < 0x80 && (index < 9 || byte < 2) {
+            *bytes = &bytes[index + 1..];
+            return Ok(number);
+        }
+    }
+    Err(malformed("a number is cut short or too long"))
+}
+
+/// Takes a field from the front, and gives its number, its type and its content.
+fn take_field<'a>(bytes: &mut &'a [u8]) -> Outcome<(u32, WireType, &'a [u8])> {
+    let key = take_varint(bytes)?;
+    let number = u32::try_from(key).map(|key| key >> 3).ok().filter(|number| *number > 0);
+    let number = number.ok_or_else(|| malformed("a field's number is out of range"))?;
+    let (wire_type, length) = match key & 7 {
+        0 => {
+            let mut after = *bytes;
+            take_varint(&mut after)?;
+            (WireType::Varint, (bytes.len() - after.len()) as u64)
+        }
+        1 => (WireType::SixtyFourBit, 8),
+        2 => (WireType::LengthDelimited, take_varint(bytes)?),
+        3 => (WireType::StartGroup, 0),
+        4 => (WireType::EndGroup, 0),
+        5 => (WireType::ThirtyTwoBit, 4),
+        _ => return Err(malformed("a field has an unknown wire type")),
+    };
+    let content = usize::try_from(length).ok().and_then(|length| bytes.split_off(..length));
+    Ok((number, wire_type, content.ok_or_else(|| malformed("a field is cut short"))?))
+}
 
 /// A value with a protobuf form.
 pub(crate) trait Protobuf: Sized {
@@ -96,7 +142,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn varint(mut self) -> Outcome<u64> {
-        Ok(decode_varint(&mut self.bytes)?)
+        take_varint(&mut self.bytes)
     }
 
     /// The bytes, shared with the message where they are most of it. Sharing fewer would keep
@@ -111,17 +157,21 @@ impl Reader<'_> {
     /// Visits the fields of a message, with their numbers.
     pub(super) fn fields(self, mut visit: impl FnMut(u32, Self) -> Outcome) -> Outcome {
         let mut rest = self.expect(WireType::LengthDelimited)?.bytes;
+        // No message of A2A has one of proto2's groups, so what is inside one is unknown.
+        let mut open_groups = 0_usize;
         while !rest.is_empty() {
-            let (number, wire_type) = decode_key(&mut rest)?;
-            let start = rest;
-            skip_field(wire_type, number, &mut rest, DecodeContext::default())?;
-            let mut bytes = &start[..start.len() - rest.len()];
-            if wire_type == WireType::LengthDelimited {
-                decode_varint(&mut bytes)?;
+            let (number, wire_type, bytes) = take_field(&mut rest)?;
+            match wire_type {
+                WireType::EndGroup if open_groups == 0 => {
+                    return Err(malformed("no group is open"));
+                }
+                WireType::EndGroup => open_groups -= 1,
+                _ if open_groups == 0 => visit(number, Self { bytes, wire_type, ..self })?,
+                _ => {}
             }
-            visit(number, Self { bytes, wire_type, ..self })?;
+            open_groups += usize::from(wire_type == WireType::StartGroup);
         }
-        Ok(())
+        if open_groups == 0 { Ok(()) } else { Err(malformed("a group is cut short")) }
     }
 }
 
@@ -157,19 +207,21 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    pub(super) fn varint(&mut self, number: u64) -> Outcome {
-        match &mut self.output {
-            Some(output) => encode_varint(number, output),
-            None => self.measured += encoded_len_varint(number),
+    pub(super) fn varint(&mut self, mut number: u64) -> Outcome {
+        let Some(output) = &mut self.output else {
+            self.measured += (number | 1).ilog2() as usize / 7 + 1;
+            return Ok(());
+        };
+        while number >= 0x80 {
+            output.push(number as u8 | 0x80);
+            number >>= 7;
         }
+        output.push(number as u8);
         Ok(())
     }
 
-    fn key(&mut self, number: u32, wire_type: WireType) {
-        match &mut self.output {
-            Some(output) => encode_key(number, wire_type, output),
-            None => self.measured += key_len(number),
-        }
+    fn key(&mut self, number: u32, wire_type: WireType) -> Outcome {
+        self.varint(u64::from(number) << 3 | wire_type as u64)
     }
 
     /// Writes a field whose content `write` gives.
@@ -178,7 +230,7 @@ impl<'a> Writer<'a> {
         number: u32,
         write: impl FnOnce(&mut Self) -> Outcome,
     ) -> Outcome {
-        self.key(number, WireType::LengthDelimited);
+        self.key(number, WireType::LengthDelimited)?;
         let (index, start) = (self.begun, self.measured);
         self.begun += 1;
         if self.output.is_some() {
@@ -196,7 +248,7 @@ impl<'a> Writer<'a> {
         if T::WIRE_TYPE == WireType::LengthDelimited {
             return self.delimited(number, |writer| value.write(writer));
         }
-        self.key(number, T::WIRE_TYPE);
+        self.key(number, T::WIRE_TYPE)?;
         value.write(self)
     }
 }

@@ -14,7 +14,7 @@ use crate::{A2AError, ErrorKind, Operation, Request, json, v0_3};
 const MAX_ID_BYTES: usize = 1024;
 
 /// A request whose id is known, and whose method and parameters may yet be refused.
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct Call<'a> {
     jsonrpc: Option<&'a RawValue>,
     id: Option<&'a RawValue>,
@@ -25,6 +25,7 @@ pub struct Call<'a> {
 
 // Large only where serde_json keeps the order of keys. A box would cost each call an allocation.
 #[allow(clippy::large_enum_variant)]
+#[derive(Debug)]
 enum Params<'a> {
     Read(Request),
     /// They came before the method, or do not fit it.
@@ -105,7 +106,7 @@ impl<'a> Call<'a> {
 }
 
 /// No name is in both versions, so a name alone tells the shape of its parameters.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 struct Method {
     operation: Operation,
     version: Version,

@@ -109,6 +109,14 @@ impl MqttError {
             .find(|it| it.on_wire().1 == name)
     }
 
+    /// Appends an error reply that also carries the error's details, such as how long to wait.
+    pub fn write_error(self, buffer: &mut Vec<u8>, id: &str, error: &A2AError) {
+        let (code, name, _) = self.on_wire();
+        let data = json!({ "a2a_error": name, "details": error.details() });
+        let object = json!({ "code": code, "message": error.message(), "data": data });
+        write_reply(buffer, id, r#","error":"#, |buffer| json::write(buffer, &object));
+    }
+
     /// Appends an error reply.
     pub fn write(self, buffer: &mut Vec<u8>, id: &str, message: &str) {
         let (code, name, _) = self.on_wire();
@@ -138,14 +146,17 @@ pub fn read_reply<'a, T: Deserialize<'a>>(text: &'a str) -> Received<T> {
     }
 }
 
+#[derive(Clone, Copy)]
+struct InReply<'a>(&'a str);
+
+impl Source for InReply<'_> {
+    fn read<T: DeserializeOwned>(self) -> Received<T> {
+        read_reply(self.0)
+    }
+}
+
 /// Reads the reply to an operation that does not stream.
 pub fn read_response(text: &str, operation: Operation, version: Version) -> Received<Response> {
-    struct InReply<'a>(&'a str);
-    impl Source for InReply<'_> {
-        fn read<T: DeserializeOwned>(self) -> Received<T> {
-            read_reply(self.0)
-        }
-    }
     match version {
         Version::V1_0 => Response::read(operation, InReply(text)),
         Version::V0_3 => v0_3::read_response(operation, InReply(text)),
@@ -155,7 +166,7 @@ pub fn read_response(text: &str, operation: Operation, version: Version) -> Rece
 /// Reads one event of a stream.
 pub fn read_event(text: &str, version: Version) -> Received<Event> {
     match version {
-        Version::V1_0 => read_reply(text),
+        Version::V1_0 => InReply(text).read_event(),
         Version::V0_3 => Ok(read_reply(text)?.map(|Old(event)| event)),
     }
 }

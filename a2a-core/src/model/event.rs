@@ -34,6 +34,11 @@ impl TaskStatusUpdateEvent {
         self.metadata.insert(key.into(), value.into());
         self
     }
+
+    /// Whether the update says anything of the status, and does not only carry metadata.
+    pub(crate) fn has_status(&self) -> bool {
+        self.status.state != TaskState::Unspecified || self.status.message.is_some()
+    }
 }
 
 impl From<&Task> for TaskStatusUpdateEvent {
@@ -122,7 +127,7 @@ impl Event {
     /// message, as its artifacts may be an earlier turn's.
     pub fn text(&self) -> Cow<'_, str> {
         match self {
-            Self::Message(message) => message.text(),
+            Self::Message(message) => message.answer().text(),
             Self::Task(task) if task.state().is_settled() => task.text(),
             Self::Task(task) => task.status.text(),
             Self::StatusUpdate(update) => update.status.text(),
@@ -134,7 +139,7 @@ impl Event {
     pub fn status(&self) -> Option<&TaskStatus> {
         match self {
             Self::Task(task) => Some(&task.status),
-            Self::StatusUpdate(update) => Some(&update.status),
+            Self::StatusUpdate(update) => update.has_status().then_some(&update.status),
             Self::Message(_) | Self::ArtifactUpdate(_) => None,
         }
     }
@@ -225,12 +230,9 @@ pub enum SendMessageResponse {
 read_one_of!(SendMessageResponse { task => Task, message => Message } "task and message");
 
 impl SendMessageResponse {
-    /// The answer as text: see [`Message::text`] and [`Task::text`].
+    /// The text of the [`answer`](Self::answer).
     pub fn text(&self) -> Cow<'_, str> {
-        match self {
-            Self::Task(task) => task.text(),
-            Self::Message(message) => message.text(),
-        }
+        self.answer().text()
     }
 
     /// The task, if the answer is one.

@@ -125,7 +125,7 @@ impl<T: IntoParts> From<T> for Message {
 }
 
 /// Joins pieces of text, and copies nothing where there is only one.
-pub(super) fn join<'a>(pieces: impl Iterator<Item = Cow<'a, str>>, between: &str) -> Cow<'a, str> {
+pub(crate) fn join<'a>(pieces: impl Iterator<Item = Cow<'a, str>>, between: &str) -> Cow<'a, str> {
     let joined = pieces.reduce(|mut text, piece| {
         text.to_mut().extend([between, &piece]);
         text

@@ -2,7 +2,7 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{A2AError, ErrorKind, Metadata, Text};
+use crate::{A2AError, Data, Metadata, Text};
 
 /// One piece of a message or an artifact: text, a file, or data.
 ///
@@ -34,7 +34,7 @@ pub enum PartContent {
     /// Where a file can be fetched.
     Url(String),
     /// Any JSON value.
-    Data(Value),
+    Data(Data),
 }
 
 impl Part {
@@ -55,10 +55,7 @@ impl Part {
 
     /// A data part. It fails only for a value that JSON cannot hold.
     pub fn data(value: &(impl Serialize + ?Sized)) -> Result<Self, A2AError> {
-        serde_json::to_value(value).map(Self::from).map_err(|cause| {
-            A2AError::new(ErrorKind::Internal, "the value cannot be written as JSON")
-                .with_source(cause)
-        })
+        Data::new(value).map(Self::from)
     }
 
     /// Sets the file's name.
@@ -94,9 +91,14 @@ impl Part {
         if let PartContent::Url(url) = &self.content { Some(url) } else { None }
     }
 
-    /// The value, if this is a data part.
+    /// The data, if this is a data part.
+    pub fn as_json(&self) -> Option<&Data> {
+        if let PartContent::Data(data) = &self.content { Some(data) } else { None }
+    }
+
+    /// The data as a tree, if this is a data part. See [`Data::value`] for what that costs.
     pub fn as_data(&self) -> Option<&Value> {
-        if let PartContent::Data(value) = &self.content { Some(value) } else { None }
+        self.as_json().map(Data::value)
     }
 }
 
@@ -106,13 +108,25 @@ impl From<PartContent> for Part {
     }
 }
 
+impl From<Data> for Part {
+    fn from(data: Data) -> Self {
+        PartContent::Data(data).into()
+    }
+}
+
 impl From<Value> for Part {
     fn from(value: Value) -> Self {
-        PartContent::Data(value).into()
+        Data::from(value).into()
     }
 }
 
 /// Anything that can be the content of a message or an artifact: text, data, a part, or several parts.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be the content of a message or an artifact",
+    label = "expected text, a `Part`, a list of parts or JSON",
+    note = "for a value that implements `Serialize`, pass `Part::data(&value)?`",
+    note = "for a file's bytes, pass `Part::raw(bytes)`"
+)]
 pub trait IntoParts {
     /// The parts, in order.
     fn into_parts(self) -> Vec<Part>;
@@ -149,6 +163,12 @@ impl IntoParts for std::borrow::Cow<'_, str> {
 }
 
 impl IntoParts for Value {
+    fn into_parts(self) -> Vec<Part> {
+        vec![self.into()]
+    }
+}
+
+impl IntoParts for Data {
     fn into_parts(self) -> Vec<Part> {
         vec![self.into()]
     }

@@ -93,7 +93,7 @@ impl<'de> Visitor<'de> for PartFields {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Part, A::Error> {
         let wrong = || de::Error::custom("needs exactly one of text, raw, url and data");
         let optional = |text: Option<NonEmpty<String>>| text.and_then(NonEmpty::into_field);
-        let mut part = Part::from(Value::Null);
+        let mut part = Part::url(String::new());
         let mut contents = 0;
         // A null is the content only where the part has no other.
         let mut null_data = false;
@@ -107,9 +107,7 @@ impl<'de> Visitor<'de> for PartFields {
                     content = raw.map(|raw| PartContent::Raw(raw.0));
                 }
                 "data" => {
-                    content = map
-                        .next_value::<Option<_>>()?
-                        .map(|FreeForm(data)| PartContent::Data(data));
+                    content = map.next_value::<Option<_>>()?.map(PartContent::Data);
                     null_data = content.is_none();
                 }
                 "filename" => part.filename = optional(map.next_value()?),
@@ -125,6 +123,10 @@ impl<'de> Visitor<'de> for PartFields {
                 contents += 1;
             }
         }
-        if contents == 1 || (contents == 0 && null_data) { Ok(part) } else { Err(wrong()) }
+        match contents {
+            1 => Ok(part),
+            0 if null_data => Ok(Part { content: PartContent::Data(Value::Null.into()), ..part }),
+            _ => Err(wrong()),
+        }
     }
 }

@@ -107,9 +107,9 @@ impl TaskStatus {
         self
     }
 
-    /// The text of the message, or nothing.
+    /// The text of the message as [`Answer::text`](crate::Answer::text) gives it, or nothing.
     pub fn text(&self) -> Cow<'_, str> {
-        self.message.as_deref().map(Message::text).unwrap_or_default()
+        self.message.as_deref().map(|message| message.answer().text()).unwrap_or_default()
     }
 }
 
@@ -180,9 +180,11 @@ impl Artifact {
         self
     }
 
-    /// The text parts with nothing between them, as they may be chunks of one text.
+    /// The text parts, but for reasoning. Nothing is put between them, as most servers store each
+    /// chunk of a streamed text as a part.
     pub fn text(&self) -> Cow<'_, str> {
-        join(self.parts.iter().filter_map(Part::as_text).map(Cow::from), "")
+        let parts = self.parts.iter().filter(|part| !part.is_reasoning());
+        join(parts.filter_map(Part::as_text).map(Cow::from), "")
     }
 }
 
@@ -233,14 +235,9 @@ impl Task {
         self.status.state
     }
 
-    /// What the task has to say: the question of one that waits, the reason of one that did not
-    /// complete, and otherwise its artifacts' text, or its status message where they have none.
+    /// The task's result, its question, or the reason why it has no result. This is the text of
+    /// its [`answer`](Self::answer).
     pub fn text(&self) -> Cow<'_, str> {
-        let status = self.status.text();
-        if self.state().is_settled() && self.state() != TaskState::Completed && !status.is_empty() {
-            return status;
-        }
-        let texts = self.artifacts.iter().map(Artifact::text).filter(|text| !text.is_empty());
-        Some(join(texts, "\n")).filter(|output| !output.is_empty()).unwrap_or(status)
+        self.answer().text()
     }
 }

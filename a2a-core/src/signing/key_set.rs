@@ -37,8 +37,7 @@ impl KeySet {
             A2AError::invalid_config(format!("the key set cannot be read: {problem}"))
         };
         jws::choose_provider();
-        let text =
-            json::checked_text(bytes, json::Bounds::default()).map_err(|it| unreadable(&it))?;
+        let text = json::checked_document(bytes).map_err(|it| unreadable(&it))?;
         let set: Value = json::value(text).map_err(|it| unreadable(&it))?;
         let keys = set["keys"].as_array().ok_or_else(|| unreadable(&"it has no list of keys"))?;
         Ok(Self(keys.iter().filter_map(PublicKey::from_jwk).collect()))

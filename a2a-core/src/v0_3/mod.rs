@@ -2,6 +2,9 @@
 //!
 //! 0.3 has no place for a text or data part's file name and media type, which are left out. Its
 //! data parts hold only objects, so any other value is wrapped as the official SDKs wrap it.
+//!
+//! Some agents mix the two versions in their replies, such as 0.3's `kind` with 1.0's names of
+//! states. The reader here takes every such mixture, so it also reads what 1.0's reader refuses.
 
 mod card;
 mod read;
@@ -30,6 +33,12 @@ pub struct Final<'a>(pub &'a crate::TaskStatusUpdateEvent, pub bool);
 
 /// The key in a part's metadata which says that its data is `{"value": …}` around the real value.
 const WRAPPED_DATA: &str = "data_part_compat";
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Wrapped<T> {
+    value: T,
+}
+
 const ROLE_WORDS: &[&str] = &["unspecified", "user", "agent"];
 
 pub(crate) fn method_name(operation: Operation) -> Option<&'static str> {

@@ -1,12 +1,10 @@
 use bytes::Bytes;
 use serde::de::{self, DeserializeSeed};
 use serde::{Deserialize, Deserializer};
-use serde_json::Value;
 
-use super::{Old, ROLE_WORDS, WRAPPED_DATA};
-use crate::free_form::FreeForm;
+use super::{Old, ROLE_WORDS, WRAPPED_DATA, Wrapped};
 use crate::jsonrpc::Received;
-use crate::lenient::{EnumIndex, Int, NonEmpty, ShortList};
+use crate::lenient::{Chars, Int, NonEmpty, ShortList};
 use crate::model::part_json::Base64;
 use crate::model::*;
 use crate::response::Source;
@@ -48,16 +46,30 @@ macro_rules! shape {
 
 impl<'de> Deserialize<'de> for Old<Role> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_str(EnumIndex(ROLE_WORDS)).map(|index| Self(Role::ALL[index]))
+        let name = Chars::deserialize(deserializer)?;
+        named(&name, Role::ALL, ROLE_WORDS, Role::wire_name).map(Self)
     }
 }
 
 impl<'de> Deserialize<'de> for Old<TaskState> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer
-            .deserialize_str(EnumIndex(STATE_WORDS))
-            .map(|index| Self(TaskState::ALL[index]))
+        let name = Chars::deserialize(deserializer)?;
+        named(&name, TaskState::ALL, STATE_WORDS, TaskState::wire_name).map(Self)
     }
+}
+
+/// The value of an enum that has this name in either version.
+fn named<T: Copy, E: de::Error>(
+    name: &str,
+    all: &[T],
+    words: &[&str],
+    wire_name: fn(T) -> &'static str,
+) -> Result<T, E> {
+    let found = all.iter().zip(words).find(|(it, word)| **word == name || wire_name(**it) == name);
+    found.map(|(value, _)| *value).ok_or_else(|| {
+        let expected = format!("one of {}", words[1..].join(", "));
+        E::invalid_value(de::Unexpected::Str(name), &expected.as_str())
+    })
 }
 
 /// A list whose items are in the old shape.
@@ -105,7 +117,16 @@ read_struct!(SendMessageRequest as Old<SendMessageRequest> {
     tenant as NonEmpty,
 });
 
-shape!(AnyPart { text: Option<Text>, file: Option<File>, data: Option<Value> as FreeForm<Value>, metadata: Metadata });
+shape!(AnyPart {
+    text: Option<Text>,
+    file: Option<File>,
+    data: Option<Data>,
+    metadata: Metadata,
+    raw: Option<Base64<Bytes>>,
+    url: Option<String>,
+    filename: Option<String> as NonEmpty<String>,
+    media_type: Option<String> as NonEmpty<String>,
+});
 shape!(File {
     bytes: Option<Base64<Bytes>>,
     uri: Option<String>,
@@ -127,10 +148,10 @@ shape!(AnyEvent {
     kind: String,
     task_id: Id,
     context_id: Id,
-    artifact: Artifact as Old<Artifact>,
+    artifact: Option<Artifact> as Old<Artifact>,
     append: bool,
     last_chunk: bool,
-    status: TaskStatus as Old<TaskStatus>,
+    status: Option<TaskStatus> as Old<TaskStatus>,
     metadata: Metadata,
     id: Id,
     artifacts: Vec<Artifact> as Many<Artifact>,
@@ -140,6 +161,10 @@ shape!(AnyEvent {
     parts: Vec<Part> as Many<Part>,
     extensions: Vec<String>,
     reference_task_ids: Vec<Id>,
+    task: Option<Box<AnyEvent>>,
+    message: Option<Box<AnyEvent>>,
+    status_update: Option<Box<AnyEvent>>,
+    artifact_update: Option<Box<AnyEvent>>,
 });
 
 read_via! {
@@ -163,8 +188,10 @@ read_via! {
 
 impl AnyPart {
     fn convert(self) -> Result<Part, &'static str> {
-        let Self { text, file, data, mut metadata } = self;
-        let part = match (text, file, data) {
+        let Self { text, file, data, mut metadata, raw, url, filename, media_type } = self;
+        let has_file = raw.is_some() || url.is_some();
+        let in_new_form = || File { bytes: raw, uri: url, name: filename, mime_type: media_type };
+        let part = match (text, file.or(has_file.then(in_new_form)), data) {
             (Some(text), None, None) => Part::text(text),
             (None, Some(File { bytes, uri, name, mime_type }), None) => {
                 let content = bytes.map(|bytes| Part::raw(bytes.0)).or(uri.map(Part::url));
@@ -174,12 +201,11 @@ impl AnyPart {
                     ..content.ok_or("the file has neither bytes nor uri")?
                 }
             }
-            (None, None, Some(data)) => match (metadata.remove(WRAPPED_DATA), data) {
-                (Some(Value::Bool(true)), Value::Object(mut data)) => {
-                    data.remove("value").unwrap_or_else(|| data.into()).into()
-                }
-                (_, data) => data.into(),
-            },
+            (None, None, Some(data)) => {
+                let is_wrapped = metadata.remove(WRAPPED_DATA).is_some_and(|flag| flag == true);
+                let inner = (is_wrapped && data.is_object()).then(|| data.parse().ok()).flatten();
+                inner.map_or(data, |Wrapped { value }| value).into()
+            }
             _ => return Err("needs exactly one of text, file and data"),
         };
         Ok(Part { metadata, ..part })
@@ -187,58 +213,78 @@ impl AnyPart {
 }
 
 impl AnyEvent {
-    fn convert(self) -> Result<Event, &'static str> {
-        let Self {
-            kind, task_id, context_id, artifact, append, last_chunk, status, metadata, ..
-        } = self;
-        let Self {
-            id,
-            artifacts,
-            history,
-            message_id,
-            role,
-            parts,
-            extensions,
-            reference_task_ids,
-            ..
-        } = self;
-        let if_set = |id: Id| Some(id).filter(|id| !id.is_empty());
-        // Some agents leave `kind` off a task or a message.
-        let implied = if !id.is_empty() {
+    fn convert(mut self) -> Result<Event, &'static str> {
+        // 1.0 puts an event under a key that names its kind.
+        let wrappers = [
+            ("task", self.task.take()),
+            ("message", self.message.take()),
+            ("status-update", self.status_update.take()),
+            ("artifact-update", self.artifact_update.take()),
+        ];
+        let mut wrapped = wrappers.into_iter().filter_map(|(kind, event)| Some((kind, event?)));
+        match (wrapped.next(), wrapped.next()) {
+            (Some((kind, event)), None) => event.convert_as(kind),
+            (Some(_), Some(_)) => Err("holds more than one event"),
+            (None, _) if self.kind.is_empty() => {
+                let kind = self.implied_kind();
+                self.convert_as(kind)
+            }
+            (None, _) => {
+                let kind = std::mem::take(&mut self.kind);
+                self.convert_as(&kind)
+            }
+        }
+    }
+
+    /// Some agents leave `kind` out.
+    fn implied_kind(&self) -> &'static str {
+        if !self.id.is_empty() {
             "task"
-        } else if !parts.is_empty() {
+        } else if !self.parts.is_empty() {
             "message"
         } else {
-            ""
-        };
-        Ok(match if kind.is_empty() { implied } else { kind.as_str() } {
-            "task" => Task { id, context_id, status, artifacts, history, metadata }.into(),
+            match (&self.status, &self.artifact) {
+                (Some(_), None) => "status-update",
+                (None, Some(_)) => "artifact-update",
+                _ => "",
+            }
+        }
+    }
+
+    fn convert_as(self, kind: &str) -> Result<Event, &'static str> {
+        let Self { task_id, context_id, metadata, .. } = self;
+        let if_set = |id: Id| Some(id).filter(|id| !id.is_empty());
+        Ok(match kind {
+            "task" => Event::Task(Task {
+                id: self.id,
+                context_id,
+                status: self.status.ok_or("the task has no status")?,
+                artifacts: self.artifacts,
+                history: self.history,
+                metadata,
+            }),
             "status-update" => {
+                let status = self.status.ok_or("the status update has no status")?;
                 TaskStatusUpdateEvent { task_id, context_id, status, metadata }.into()
             }
-            "artifact-update" => TaskArtifactUpdateEvent {
+            "artifact-update" => Event::ArtifactUpdate(TaskArtifactUpdateEvent {
                 task_id,
                 context_id,
-                artifact,
-                append,
-                last_chunk,
+                artifact: self.artifact.ok_or("the artifact update has no artifact")?,
+                append: self.append,
+                last_chunk: self.last_chunk,
                 metadata,
-            }
-            .into(),
-            "message" => {
-                let (task_id, context_id) = (if_set(task_id), if_set(context_id));
-                Message {
-                    message_id,
-                    context_id,
-                    task_id,
-                    role,
-                    parts,
-                    metadata,
-                    extensions,
-                    reference_task_ids,
-                }
-                .into()
-            }
+            }),
+            "message" => Event::Message(Message {
+                message_id: self.message_id,
+                context_id: if_set(context_id),
+                task_id: if_set(task_id),
+                role: self.role,
+                parts: self.parts,
+                metadata,
+                extensions: self.extensions,
+                reference_task_ids: self.reference_task_ids,
+            }),
             _ => return Err("needs the kind task, message, status-update or artifact-update"),
         })
     }

@@ -1,8 +1,7 @@
 use serde::ser::{SerializeMap, SerializeStruct};
 use serde::{Serialize, Serializer};
-use serde_json::{Value, json};
 
-use super::{Final, Old, ROLE_WORDS, WRAPPED_DATA};
+use super::{Final, Old, ROLE_WORDS, WRAPPED_DATA, Wrapped};
 use crate::lenient::is_default;
 use crate::model::part_json::Base64;
 use crate::model::*;
@@ -147,13 +146,13 @@ impl Serialize for Old<&Part> {
             PartContent::Url(url) => {
                 object!(to { "kind": "file", "file": File(part, "uri", url), "metadata": metadata; if *metadata })
             }
-            PartContent::Data(data @ Value::Object(_)) => {
+            PartContent::Data(data) if data.is_object() => {
                 object!(to { "kind": "data", "data": data, "metadata": metadata; if *metadata })
             }
             PartContent::Data(data) => {
                 let mut metadata = metadata.clone();
                 metadata.insert(WRAPPED_DATA.to_owned(), true.into());
-                object!(to { "kind": "data", "data": json!({ "value": data }), "metadata": metadata })
+                object!(to { "kind": "data", "data": Wrapped { value: data }, "metadata": metadata })
             }
         }
     }

@@ -106,7 +106,7 @@ fn nesting_is_bounded_where_it_is_in_json() {
 #[test]
 fn small_bytes_cannot_take_much_memory() {
     let bounds = Bounds { memory: 1 << 16, ..Bounds::default() };
-    for many in [vec![Part::text(""); 1000], vec![json!(vec![(); 2000]).into()]] {
+    for many in [vec![Part::text(""); 1000], vec![Part::text("").metadata("k", vec![(); 2000])]] {
         let error = parts(sending(many).unwrap(), bounds).unwrap_err();
         assert!(error.message().contains("limit of 65536 bytes of memory"), "{error}");
     }

@@ -14,7 +14,7 @@ fn a_chunk_extends_its_artifact_and_merges_metadata_by_key() {
         true,
     ));
     task.apply(update(Artifact::new("b").id("x").metadata("set", 2), true));
-    let parts = json!([{"text": "a"}, {"text": "b"}]);
+    let parts = json!([{"text": "ab"}]);
     let artifact = json!({"artifactId": "x", "name": "first", "parts": parts, "metadata": {"kept": 1, "set": 2}});
     assert_eq!(json!(task.artifacts), json!([artifact]));
 }

@@ -201,11 +201,11 @@ async fn another_agents_answer_is_forwarded_under_this_tasks_ids() {
         }
     });
     let task = run(&desk, "a b ask").await;
-    assert_eq!((task.state(), output(&task)), (InputRequired, " a b".into()));
+    assert_eq!((task.state(), output(&task)), (InputRequired, " ab".into()));
     assert_ne!(task.metadata["other"], task.id.as_str());
 
     let stream = desk.stream(to(&task, "c done")).await.unwrap();
-    assert_eq!(told(stream).await, "[working a b] working working c completed");
+    assert_eq!(told(stream).await, "[working ab] working working c completed");
     let task = desk.get_task(&task.id).await.unwrap();
     assert_eq!((task.state(), output(&task)), (Completed, " a b c".into()));
     assert_eq!(history(&task), ["a b ask", "?", "c done"]);

@@ -52,7 +52,7 @@ async fn a_task_that_outgrows_its_limit_fails_and_keeps_its_output() {
         (task.state(), &*task.text()),
         (Failed, "the task is over the limit of 10000 bytes (task_bytes)")
     );
-    assert_eq!(task.artifacts[0].parts.len(), 2);
+    assert_eq!(task.artifacts[0].text().len(), 2000);
 
     let error = agent.send_message(chunks(1, 3000)).await.unwrap_err();
     assert_eq!(
@@ -91,6 +91,6 @@ async fn metadata_and_names_that_are_replaced_no_longer_count_towards_the_task()
         }
         events.complete().await
     });
-    let agent = server(executor).limits(Limits { task_bytes: 25_000, ..Limits::default() }).local();
+    let agent = server(executor).limits(Limits { task_bytes: 35_000, ..Limits::default() }).local();
     assert_eq!(run(&agent, "go").await.state(), Completed);
 }

@@ -53,7 +53,7 @@ async fn a_repeated_stream_gets_the_snapshot_and_the_rest() {
         told(agent.stream(message.clone()).await.unwrap()).await,
         "[submitted a] b completed"
     );
-    assert_eq!(told(agent.stream(message).await.unwrap()).await, "[completed a b]");
+    assert_eq!(told(agent.stream(message).await.unwrap()).await, "[completed ab]");
 }
 
 #[tokio::test(start_paused = true)]

@@ -15,7 +15,7 @@ async fn a_caller_that_hangs_up_changes_nothing() {
     let tasks =
         agent.list_tasks(ListTasksRequest::default().include_artifacts()).await.unwrap().tasks;
     let results: Vec<_> = tasks.iter().map(|task| (task.state(), output(task))).collect();
-    assert_eq!(results, vec![(Completed, " a b".to_owned()); 2]);
+    assert_eq!(results, vec![(Completed, " ab".to_owned()); 2]);
 }
 
 #[tokio::test(start_paused = true)]

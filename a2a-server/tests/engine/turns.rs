@@ -14,8 +14,7 @@ async fn turns_run_one_at_a_time_in_the_order_of_arrival() {
         Ok(reply) => format!("{}{}", reply.task().unwrap().state(), output(reply.task().unwrap())),
         Err(error) => error.code().to_string(),
     });
-    let expected =
-        ["input-required a b c", "input-required a b c d e", "completed a b c d e f", "-32004"];
+    let expected = ["input-required abc", "input-required abcde", "completed abcdef", "-32004"];
     assert_eq!(outcomes.collect::<Vec<_>>(), expected);
 }
 
@@ -25,7 +24,7 @@ async fn a_queued_stream_opens_when_its_turn_comes() {
     let task = start(&agent, "a 5 b ask").await;
     assert_eq!(
         told(agent.stream(to(&task, "c done")).await.unwrap()).await,
-        "[working a b] c completed"
+        "[working ab] c completed"
     );
 }
 

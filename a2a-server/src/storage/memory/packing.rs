@@ -3,8 +3,8 @@
 //! The bytes never leave the process, so the form has no version.
 
 use a2akit_core::{
-    Artifact, Id, Message, Metadata, Part, PartContent, Role, Size, Task, TaskState, TaskStatus,
-    Text, Timestamp,
+    Artifact, Data, Id, Message, Metadata, Part, PartContent, Role, Size, Task, TaskState,
+    TaskStatus, Text, Timestamp,
 };
 use bytes::Bytes;
 use serde_json::{Number, Value};
@@ -106,6 +106,7 @@ pack_fields! {
 pack! {
     for String: |it, output| output.run(it.as_bytes()), |input| input.text().map(Self::from);
     for Text: |it, output| output.run(it.as_bytes()), |input| input.text().map(Self::from);
+    for Data: |it, output| output.run(it.json().as_bytes()), |input| input.text()?.parse().ok();
     for Bytes: |it, output| output.run(it), |input| input.run().map(Self::copy_from_slice);
     for Role: |it, output| (*it as u64).write(output),
         |input| Self::ALL.get(input.next::<u64>()? as usize).copied();

@@ -1,5 +1,8 @@
 //! JSON to and from a peer: bounds on the cost of reading it, and errors that name the field.
 
+mod bounds;
+mod tokens;
+
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -7,108 +10,17 @@ use serde::de::DeserializeSeed;
 use serde::{Deserialize, Serialize};
 use serde_json::de::StrRead;
 
+pub(crate) use self::bounds::checked_document;
+pub use self::bounds::{Bounds, check_bounds, checked_text};
+pub(crate) use self::tokens::Tokens;
 use crate::free_form::FreeForm;
-use crate::size::{BYTES_PER_ITEM, COUNTED_AT_ONCE, ITEMS_PER_OBJECT, count_in};
 use crate::{A2AError, ErrorKind};
-
-/// What JSON may cost to read. A few bytes of brackets can take a lot of stack or memory.
-#[derive(Clone, Copy, Debug)]
-pub struct Bounds {
-    /// Nested arrays and objects.
-    pub depth: usize,
-    /// The memory that its values would take, apart from their text.
-    pub memory: usize,
-}
-
-impl Default for Bounds {
-    fn default() -> Self {
-        Self { depth: 128, memory: 256 << 20 }
-    }
-}
-
-impl Bounds {
-    pub(crate) fn too_deep(self) -> A2AError {
-        let problem = format!("the content nests deeper than the limit of {} levels", self.depth);
-        A2AError::new(ErrorKind::LimitExceeded, problem)
-    }
-
-    pub(crate) fn too_many_values(self) -> A2AError {
-        let limit = self.memory;
-        let problem =
-            format!("the content has too many values for the limit of {limit} bytes of memory");
-        A2AError::new(ErrorKind::LimitExceeded, problem)
-    }
-}
-
-/// The bytes as text, without a byte order mark, if they are UTF-8 and within the bounds.
-pub fn checked_text(bytes: &[u8], bounds: Bounds) -> Result<&str, A2AError> {
-    let text = simdutf8::compat::from_utf8(bytes).map_err(|cause| {
-        A2AError::new(ErrorKind::Parse, format!("the JSON is not UTF-8: {cause}"))
-    })?;
-    check_bounds(text, bounds)?;
-    Ok(text.strip_prefix('\u{feff}').unwrap_or(text))
-}
-
-/// Refuses JSON that is out of bounds, before a parser spends anything on it.
-pub fn check_bounds(text: &str, bounds: Bounds) -> Result<(), A2AError> {
-    let bytes = text.as_bytes();
-    if !has_more_marks(bytes, bounds.depth) {
-        return Ok(());
-    }
-    let (mut depth, mut items, mut rest) = (0_usize, 0_usize, bytes);
-    while let Some((byte, after)) = rest.split_first() {
-        rest = after;
-        match byte {
-            b'"' => rest = after_string(rest),
-            b'{' => (depth, items) = (depth + 1, items + ITEMS_PER_OBJECT),
-            b'[' => (depth, items) = (depth + 1, items + 2),
-            b',' => items += 1,
-            b'}' | b']' => depth = depth.saturating_sub(1),
-            _ => continue,
-        }
-        if depth > bounds.depth {
-            return Err(bounds.too_deep());
-        }
-        if items > bounds.memory / BYTES_PER_ITEM {
-            return Err(bounds.too_many_values());
-        }
-    }
-    Ok(())
-}
-
-/// Whether there are more than `limit` of the bytes that can begin a level or a value.
-fn has_more_marks(bytes: &[u8], limit: usize) -> bool {
-    let is_mark = |byte| (byte == b'{') | (byte == b'[') | (byte == b',');
-    let mut marks = 0;
-    bytes.chunks(COUNTED_AT_ONCE).any(|chunk| {
-        marks += count_in(chunk, is_mark);
-        marks > limit
-    })
-}
 
 /// Whether reading `text` as `value` has dropped a key, because an object had it twice.
 #[cfg(feature = "signing")]
 pub(crate) fn repeats_a_key(text: &str, value: &serde_json::Value) -> bool {
-    let count_keys = |mut rest: &[u8]| {
-        let mut keys = 0;
-        while let Some((byte, after)) = rest.split_first() {
-            keys += usize::from(*byte == b':');
-            rest = if *byte == b'"' { after_string(after) } else { after };
-        }
-        keys
-    };
-    count_keys(text.as_bytes()) != count_keys(value.to_string().as_bytes())
-}
-
-/// What follows the string that begins just before `rest`.
-fn after_string(mut rest: &[u8]) -> &[u8] {
-    while let Some(at) = memchr::memchr2(b'"', b'\\', rest) {
-        if rest[at] == b'"' {
-            return &rest[at + 1..];
-        }
-        rest = rest.get(at + 2..).unwrap_or_default();
-    }
-    &[]
+    let count_keys = |text| Tokens(text).filter(|token| *token == ":").count();
+    count_keys(text) != count_keys(&value.to_string())
 }
 
 /// Reads a value from text that [`check_bounds`] has passed.
@@ -191,6 +103,17 @@ impl ReadError {
     /// Whether the text is not JSON at all.
     pub fn is_syntax(&self) -> bool {
         !self.cause.is_data()
+    }
+
+    /// Of two attempts to read one text, the error of the one that got further.
+    pub(crate) fn or_later(self, other: Self) -> Self {
+        let position = |error: &Self| (error.cause.line(), error.cause.column());
+        let depth = |error: &Self| error.path.as_deref().map_or(0, |it| it.split('.').count());
+        if (depth(&other), position(&other)) > (depth(&self), position(&self)) {
+            other
+        } else {
+            self
+        }
     }
 
     /// The error for a request's parameters.

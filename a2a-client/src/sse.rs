@@ -12,9 +12,9 @@ use eventsource_stream::{EventStreamError, Eventsource};
 use futures::{Stream, StreamExt};
 use reqwest::header::CONTENT_TYPE;
 
-use super::invalid_response;
+use crate::failure::invalid_response;
 
-pub(super) fn is_event_stream(response: &reqwest::Response) -> bool {
+pub(crate) fn is_event_stream(response: &reqwest::Response) -> bool {
     let declared = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
     response.status().is_success()
         && declared.is_some_and(|it| it.to_ascii_lowercase().contains("text/event-stream"))
@@ -23,8 +23,17 @@ pub(super) fn is_event_stream(response: &reqwest::Response) -> bool {
 /// The types of event by which servers keep a connection open. Their data is not A2A's.
 const KEEP_ALIVES: [&str; 4] = ["ping", "heartbeat", "keepalive", "keep-alive"];
 
+/// Whether a chunk, which begins at the start of a line, is a keep-alive and nothing else.
+pub(crate) fn is_keep_alive(chunk: &[u8]) -> bool {
+    if let Some(name) = chunk.strip_prefix(b"event:") {
+        return KEEP_ALIVES.iter().any(|it| name.trim_ascii_start().starts_with(it.as_bytes()));
+    }
+    let mut lines = chunk.split(|byte| matches!(byte, b'\n' | b'\r'));
+    chunk.starts_with(b":") && lines.all(|line| line.is_empty() || line.starts_with(b":"))
+}
+
 /// The data of each event that has any.
-pub(super) fn data(
+pub(crate) fn data(
     chunks: impl Stream<Item = Result<Bytes, A2AError>> + Unpin,
     max_event_bytes: usize,
 ) -> impl Stream<Item = Result<String, A2AError>> {
@@ -50,8 +59,14 @@ pub fn whole_sse_lines(
     chunks: impl Stream<Item = Result<Bytes, A2AError>> + Unpin,
     max_event_bytes: usize,
 ) -> impl Stream<Item = Result<String, A2AError>> {
-    let (chunk, line, event_bytes, after_cr) = Default::default();
-    Lines { chunks, chunk, line, event_bytes, max_event_bytes, after_cr }
+    Lines {
+        chunks,
+        chunk: Bytes::new(),
+        line: Vec::new(),
+        event_bytes: 0,
+        max_event_bytes,
+        after_cr: false,
+    }
 }
 
 struct Lines<S> {

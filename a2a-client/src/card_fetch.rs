@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use a2akit_core::protocol::Version;
+use a2akit_core::urls::shown;
 use a2akit_core::{A2AError, CardDocument, ErrorKind};
 use backon::Retryable;
 use reqwest::StatusCode;
@@ -10,9 +11,9 @@ use reqwest::header::{AGE, CACHE_CONTROL, ETAG, HeaderMap, HeaderValue, IF_NONE_
 use tokio::time::Instant;
 use url::Url;
 
-use super::failure::{connection_error, status_error};
-use super::{Network, parse_http_url, shown};
 use crate::credentials::with_credentials;
+use crate::failure::{connection_error, parse_http_url, status_error};
+use crate::network::Network;
 use crate::retry::{backoff, retry_after, retry_delay};
 
 const MAX_CARD_BYTES: usize = 4 << 20;
@@ -25,7 +26,7 @@ pub(crate) struct FetchedCard {
     pub(crate) document: CardDocument,
     pub(crate) fresh_until: Instant,
     /// Where the redirects have led, which is the only place that its tag holds for.
-    found_at: Url,
+    pub(crate) found_at: Url,
     tag: Option<HeaderValue>,
 }
 
@@ -44,7 +45,10 @@ impl Network {
     ) -> Result<FetchedCard, A2AError> {
         // A wrong URL or a stopped agent is worth reporting at once.
         let may_pass = |error: &A2AError| {
-            matches!(error.kind(), ErrorKind::ConnectionLost | ErrorKind::Unavailable)
+            matches!(
+                error.kind(),
+                ErrorKind::ConnectionLost | ErrorKind::Unavailable | ErrorKind::RateLimited
+            )
         };
         let attempt = || self.follow_redirects(url, held.filter(|held| held.url == *url));
         let delays = backoff().with_max_times(self.settings.retries);

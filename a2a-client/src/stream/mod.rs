@@ -1,3 +1,12 @@
+//! The stream of an answer, which mends itself when its connection breaks.
+//!
+//! `resume` reaches the task again, and `catch_up` works out the events that were missed. They call
+//! the agent through a `Route`, and know nothing of the client.
+
+mod catch_up;
+mod position;
+mod resume;
+
 use std::collections::VecDeque;
 use std::fmt;
 use std::pin::Pin;
@@ -5,15 +14,17 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use a2akit_core::{A2AError, Event, Reducer, Role, Task, TaskState};
+use a2akit_core::{A2AError, Event, Role, Task, TaskState};
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
 use parking_lot::Mutex;
 
-use crate::catch_up::missed_events;
-use crate::conversation::Thread;
-use crate::resume::resume;
-use crate::route::{Route, remote};
+use self::catch_up::missed_events;
+pub(crate) use self::position::Position;
+use self::resume::resume;
+use crate::failure::{about_task, remote};
+use crate::route::Route;
+use crate::task_builder::TaskBuilder;
 use crate::transport::Events;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -34,15 +45,14 @@ pub struct EventStream {
     /// Events that have arrived, and come before any more from the source.
     ready: VecDeque<Event>,
     /// The task as the events yielded so far have left it.
-    task: Option<Task>,
-    reducer: Reducer,
+    built: TaskBuilder,
     /// A subscription to a waiting task goes on until the task's status has changed.
     awaits_next_turn: bool,
     /// Whether the agent may close the stream here: it has just asked for credentials.
     may_close: bool,
     /// How long to wait before resuming. It grows while resuming brings nothing new.
     pause: Duration,
-    thread: Option<Arc<Mutex<Thread>>>,
+    conversation: Option<Arc<Mutex<Position>>>,
 }
 
 enum Source {
@@ -58,17 +68,15 @@ impl EventStream {
         let is_whole = first.state().is_some_and(TaskState::is_settled);
         let source =
             rest.map_or(if is_whole { Source::Ended } else { Source::Broken }, Source::Open);
-        let (task, reducer, awaits_next_turn, may_close, pause, thread) = Default::default();
         Self {
+            built: TaskBuilder::new(route.settings().reply_bytes),
             route,
             source,
             ready: [first].into(),
-            task,
-            reducer,
-            awaits_next_turn,
-            may_close,
-            pause,
-            thread,
+            awaits_next_turn: false,
+            may_close: false,
+            pause: Duration::ZERO,
+            conversation: None,
         }
     }
 
@@ -106,26 +114,26 @@ impl EventStream {
 
     /// The task with every event so far applied, or `None` if the answer is a message.
     pub fn task(&self) -> Option<&Task> {
-        self.task.as_ref()
+        self.built.task.as_ref()
     }
 
     /// Gives up the stream for its task.
     pub fn into_task(self) -> Option<Task> {
-        self.task
+        self.built.task
     }
 
     /// Keeps a conversation up to date, and gives it the route to the agent that answered.
-    pub(crate) fn report_to(&mut self, thread: Arc<Mutex<Thread>>) -> Route {
-        thread.lock().note(self.ready.front().and_then(Event::context_id), None);
-        self.thread = Some(thread);
+    pub(crate) fn report_to(&mut self, position: Arc<Mutex<Position>>) -> Route {
+        position.lock().update(self.ready.front().and_then(Event::context_id), None);
+        self.conversation = Some(position);
         self.route.clone()
     }
 
     /// Applies an event that is about to be yielded.
-    fn note(&mut self, event: &Event) {
+    fn apply(&mut self, event: &Event) -> Result<(), A2AError> {
         // Some agents open a later turn with the task as it was, so a waiting Task ends nothing.
         let is_last = match event {
-            Event::Message(_) => self.task.is_none(),
+            Event::Message(_) => self.built.task.is_none(),
             Event::Task(task) => task.state().is_terminal(),
             Event::StatusUpdate(update) => update.status.state.ends_stream(),
             Event::ArtifactUpdate(_) => false,
@@ -133,16 +141,15 @@ impl EventStream {
         self.awaits_next_turn &= !matches!(event, Event::StatusUpdate(_));
         self.may_close =
             matches!(event, Event::StatusUpdate(update) if update.status.state.is_waiting());
-        if let Some(task) = task_of(&mut self.task, event) {
-            self.reducer.apply(task, event.clone());
-        }
-        if let Some(thread) = self.thread.as_ref().filter(|_| event.status().is_some()) {
-            thread.lock().note(event.context_id(), self.task.as_ref());
+        self.built.apply(event)?;
+        if let Some(position) = self.conversation.as_ref().filter(|_| event.status().is_some()) {
+            position.lock().update(event.context_id(), self.built.task.as_ref());
         }
         self.pause = Duration::ZERO;
         if is_last {
             self.end();
         }
+        Ok(())
     }
 
     fn end(&mut self) {
@@ -153,13 +160,13 @@ impl EventStream {
     }
 
     fn start_resuming(&mut self) {
-        let task_id = self.task.as_ref().map(|task| task.id.clone()).unwrap_or_default();
+        let task_id = self.built.task.as_ref().map(|task| task.id.clone()).unwrap_or_default();
         self.source = Source::Resuming(resume(self.route.clone(), task_id, self.pause).boxed());
     }
 
     fn catch_up(&mut self, snapshot: Task, rest: Option<Events>) {
         let state = snapshot.state();
-        self.ready.extend(missed_events(self.task.get_or_insert_default(), snapshot));
+        self.ready.extend(missed_events(self.built.task.get_or_insert_default(), snapshot));
         let still_awaits =
             self.awaits_next_turn && !self.ready.iter().any(|event| event.status().is_some());
         self.pause = (self.pause * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
@@ -176,22 +183,9 @@ impl EventStream {
 
     fn failure(&mut self, error: A2AError) -> A2AError {
         self.source = Source::Ended;
-        remote(match &self.task {
-            Some(task) => error.with_task_id(&task.id),
-            None => error,
-        })
+        self.ready.clear();
+        remote(about_task(error, self.task().map(|task| &task.id)))
     }
-}
-
-/// The task that an event applies to. Some agents send updates with no Task before them.
-pub(crate) fn task_of<'a>(task: &'a mut Option<Task>, event: &Event) -> Option<&'a mut Task> {
-    if let Some(id) =
-        event.task_id().filter(|_| task.is_none() && !matches!(event, Event::Message(_)))
-    {
-        let context_id = event.context_id().cloned().unwrap_or_default();
-        *task = Some(Task { id: id.clone(), context_id, ..Task::default() });
-    }
-    task.as_mut()
 }
 
 impl Stream for EventStream {
@@ -220,8 +214,7 @@ impl Stream for EventStream {
                 Source::Ended => return Poll::Ready(None),
             }
         };
-        this.note(&event);
-        Poll::Ready(Some(Ok(event)))
+        Poll::Ready(Some(this.apply(&event).map(|()| event).map_err(|error| this.failure(error))))
     }
 }
 

@@ -1,21 +1,26 @@
 //! HTTP, with the client's settings and limits.
 
+use std::fmt;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use a2akit_core::protocol::{VERSION_HEADER, Version};
-pub(crate) use a2akit_core::urls::{is_loopback, shown};
+use a2akit_core::urls::{is_loopback, shown};
 use a2akit_core::{A2AError, CardDocument, ErrorKind, append_piece};
 use bytes::BytesMut;
 use reqwest::header::{HeaderMap, HeaderValue};
-use reqwest::{Certificate, Client, Response};
+use reqwest::{Certificate, Client, Identity, Response};
 use url::Url;
 
-use super::failure::{connection_error, over_limit};
-use crate::credentials::{Scope, header};
-use crate::{ClientBuilder, CredentialProvider};
+use crate::builder::ClientBuilder;
+use crate::credentials::{CredentialProvider, Scope, header};
+use crate::failure::{connection_error, over_limit};
 
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The official gRPC servers hang up on a client that pings more often.
+#[cfg(feature = "grpc")]
+const PING_INTERVAL: Duration = Duration::from_secs(310);
 /// Shorter than servers keep an idle connection, so that a request never races its closing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
@@ -24,19 +29,19 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 pub struct Network {
     pub(crate) settings: ClientBuilder,
     providers: Vec<(Scope, Arc<dyn CredentialProvider>)>,
-    /// The PEM of the user's own certificate authorities.
-    pub(super) authorities: Option<String>,
+    authorities: Vec<Certificate>,
+    identity: Option<Identity>,
     clients: Clients,
     #[cfg(feature = "grpc")]
     http2_clients: Clients,
 }
 
-/// One for each [`Way`].
+/// One for each [`Connection`].
 type Clients = [OnceLock<Result<Client, A2AError>>; 3];
 
 /// How a connection gets to its host.
 #[derive(Clone, Copy)]
-enum Way {
+enum Connection {
     /// With no proxy and no TLS, and so without the milliseconds that loading the system's roots takes.
     Plain,
     /// With TLS, to what no proxy can reach, such as this machine.
@@ -45,7 +50,7 @@ enum Way {
     Proxied,
 }
 
-impl Way {
+impl Connection {
     fn to(url: &Url, is_direct: bool) -> Self {
         match (is_direct, url.scheme()) {
             (true, "http") => Self::Plain,
@@ -61,12 +66,20 @@ impl Network {
         let providers =
             settings.credentials.iter().map(|it| Ok((Scope::parse(&it.0)?, it.1.clone())));
         let providers = providers.collect::<Result<_, A2AError>>()?;
-        let authorities = settings.ca_file.as_deref().map(read_authorities).transpose()?;
-        Ok(Self { settings, providers, authorities, ..Self::default() })
+        let has_tls_files = settings.ca_file.is_some() || settings.client_certificate.is_some();
+        if has_tls_files && settings.http_client.is_some() {
+            return Err(A2AError::invalid_config(
+                "http_client takes the place of ca_file and client_certificate: set those on it",
+            ));
+        }
+        let authorities = settings.ca_file.as_deref().map_or(Ok(Vec::new()), read_authorities)?;
+        let identity = settings.client_certificate.as_ref();
+        let identity = identity.map(|[chain, key]| read_identity(chain, key)).transpose()?;
+        Ok(Self { settings, providers, authorities, identity, ..Self::default() })
     }
 
     /// The headers of every request in this version.
-    pub(super) fn headers(&self, version: Version) -> Result<HeaderMap, A2AError> {
+    pub(crate) fn headers(&self, version: Version) -> Result<HeaderMap, A2AError> {
         let given = self.settings.headers.iter().map(|(name, value)| header(name, value.expose()));
         let mut headers = given.collect::<Result<HeaderMap, _>>()?;
         headers.insert(VERSION_HEADER, HeaderValue::from_static(version.as_str()));
@@ -79,7 +92,7 @@ impl Network {
         Ok(headers)
     }
 
-    pub(super) fn provider(
+    pub(crate) fn provider(
         &self,
         url: &Url,
         address: Option<&str>,
@@ -96,69 +109,80 @@ impl Network {
     }
 
     pub(crate) fn http(&self, url: &Url) -> Result<&Client, A2AError> {
+        if let Some(client) = &self.settings.http_client {
+            return Ok(client);
+        }
         // Turning gRPC on must not move the other bindings onto one shared connection.
-        self.client(&self.clients, Way::to(url, is_loopback(url)), |builder| builder.http1_only())
+        self.client(&self.clients, Connection::to(url, is_loopback(url)), |builder| {
+            builder.http1_only()
+        })
     }
 
     #[cfg(feature = "grpc")]
-    pub(super) fn http2(&self, url: &Url) -> Result<&Client, A2AError> {
+    pub(crate) fn http2(&self, url: &Url) -> Result<&Client, A2AError> {
+        // Without TLS nothing negotiates HTTP/2, so that takes a client which assumes it.
+        if let Some(client) = self.settings.http_client.as_ref().filter(|_| url.scheme() == "https")
+        {
+            return Ok(client);
+        }
         // A proxy passes HTTP/2 on only inside TLS.
         let is_direct = is_loopback(url) || url.scheme() == "http";
         // Streams that nobody reads would use up a smaller window, and stop all the others.
-        self.client(&self.http2_clients, Way::to(url, is_direct), |builder| {
-            builder.http2_prior_knowledge().http2_initial_connection_window_size(i32::MAX as u32)
+        self.client(&self.http2_clients, Connection::to(url, is_direct), |builder| {
+            builder
+                .http2_prior_knowledge()
+                .http2_initial_connection_window_size(i32::MAX as u32)
+                .http2_keep_alive_interval(PING_INTERVAL)
         })
     }
 
     fn client<'a>(
         &self,
         clients: &'a Clients,
-        way: Way,
+        connection: Connection,
         choose_version: fn(reqwest::ClientBuilder) -> reqwest::ClientBuilder,
     ) -> Result<&'a Client, A2AError> {
-        let client = clients[way as usize].get_or_init(|| {
+        let client = clients[connection as usize].get_or_init(|| {
             let wrong =
                 |cause| A2AError::invalid_config("HTTP cannot be set up").with_source(cause);
-            self.builder(way).and_then(|it| choose_version(it).build()).map_err(wrong)
+            choose_version(self.builder(connection)).build().map_err(wrong)
         });
         client.as_ref().map_err(A2AError::clone)
     }
 
-    fn builder(&self, way: Way) -> reqwest::Result<reqwest::ClientBuilder> {
-        let authorities = Certificate::from_pem_bundle(
-            self.authorities.as_deref().unwrap_or_default().as_bytes(),
-        )?;
-        let builder = Client::builder()
+    fn builder(&self, connection: Connection) -> reqwest::ClientBuilder {
+        let authorities = self.authorities.iter().cloned();
+        let mut builder = Client::builder()
             .user_agent(concat!("a2akit/", env!("CARGO_PKG_VERSION")))
             .redirect(reqwest::redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .pool_idle_timeout(IDLE_TIMEOUT);
-        Ok(match way {
-            Way::Plain => builder.no_proxy().tls_certs_only([]),
-            Way::Direct => builder.no_proxy().tls_certs_merge(authorities),
-            Way::Proxied => builder.tls_certs_merge(authorities),
-        })
+        if let Some(identity) = &self.identity {
+            builder = builder.identity(identity.clone());
+        }
+        match connection {
+            Connection::Plain => builder.no_proxy().tls_certs_only([]),
+            Connection::Direct => builder.no_proxy().tls_certs_merge(authorities),
+            Connection::Proxied => builder.tls_certs_merge(authorities),
+        }
     }
 
-    /// Waits for something from `url`, for no longer than `patience` if there is one.
-    pub(super) async fn within<T>(
+    /// Waits for something from `url`, for no longer than `limit` if there is one.
+    pub(crate) async fn within<T>(
         &self,
-        patience: Option<Duration>,
+        limit: Option<Duration>,
         url: &Url,
         waiting: impl Future<Output = T>,
     ) -> Result<T, A2AError> {
-        let Some(patience) = patience else { return Ok(waiting.await) };
+        let Some(limit) = limit else { return Ok(waiting.await) };
         let silent = |_| {
-            A2AError::new(
-                ErrorKind::Timeout,
-                format!("{} sent nothing for {patience:?}", shown(url)),
-            )
+            A2AError::new(ErrorKind::Timeout, format!("{} sent nothing for {limit:?}", shown(url)))
         };
-        tokio::time::timeout(patience, waiting).await.map_err(silent)
+        tokio::time::timeout(limit, waiting).await.map_err(silent)
     }
 
     /// The body of an agent's reply.
-    pub(super) fn read_reply(
+    pub(crate) fn read_reply(
         &self,
         response: Response,
     ) -> impl Future<Output = Result<BytesMut, A2AError>> {
@@ -189,28 +213,35 @@ impl Network {
     }
 }
 
-fn read_authorities(path: &std::path::Path) -> Result<String, A2AError> {
-    let wrong = |cause: &dyn std::fmt::Display| {
-        A2AError::invalid_config(format!("the CA file {} cannot be used: {cause}", path.display()))
-    };
-    let pem = std::fs::read_to_string(path).map_err(|cause| wrong(&cause))?.replace('\u{feff}', "");
-    let is_usable =
-        Certificate::from_pem_bundle(pem.as_bytes()).is_ok_and(|found| !found.is_empty());
-    if is_usable { Ok(pem) } else { Err(wrong(&"it holds no PEM certificate")) }
+impl fmt::Debug for Network {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Network").field("settings", &self.settings).finish_non_exhaustive()
+    }
 }
 
-/// Reads an `http` or `https` URL. The error does not quote it, as it may hold a password.
-pub(crate) fn parse_http_url(text: &str, kind: ErrorKind) -> Result<Url, A2AError> {
-    let wrong = |problem: &dyn std::fmt::Display| {
-        A2AError::new(
-            kind,
-            format!("the agent's URL must be like http://localhost:8080: {problem}"),
-        )
-    };
-    let url = Url::parse(text).map_err(|cause| wrong(&cause))?;
-    if matches!(url.scheme(), "http" | "https") {
-        Ok(url)
-    } else {
-        Err(wrong(&"its scheme is neither http nor https"))
+fn unusable_file(what: &str, path: &Path, cause: impl fmt::Display) -> A2AError {
+    A2AError::invalid_config(format!("the {what} {} cannot be used: {cause}", path.display()))
+}
+
+fn read_pem(what: &str, path: &Path) -> Result<String, A2AError> {
+    let text = std::fs::read_to_string(path).map_err(|cause| unusable_file(what, path, cause))?;
+    Ok(text.replace('\u{feff}', ""))
+}
+
+fn read_authorities(path: &Path) -> Result<Vec<Certificate>, A2AError> {
+    let found = Certificate::from_pem_bundle(read_pem("CA file", path)?.as_bytes()).ok();
+    let found = found.filter(|certificates| !certificates.is_empty());
+    found.ok_or_else(|| unusable_file("CA file", path, "it holds no PEM certificate"))
+}
+
+fn read_identity(chain: &Path, key: &Path) -> Result<Identity, A2AError> {
+    let mut pem = read_pem("client certificate", chain)?;
+    if key != chain {
+        pem = format!("{pem}\n{}", read_pem("client key", key)?);
     }
+    Identity::from_pem(pem.as_bytes()).map_err(|_| {
+        let key = key.display();
+        let problem = format!("it needs a PEM certificate, and an unencrypted PEM key in {key}");
+        unusable_file("client certificate", chain, problem)
+    })
 }

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use a2akit_core::{
-    Artifact, Event, Id, Message, Part, Role, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus,
+    Artifact, Event, Id, Message, Role, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus,
     TaskStatusUpdateEvent,
 };
 
@@ -26,7 +26,7 @@ pub(crate) fn missed_events(seen: &Task, now: Task) -> Vec<Event> {
         seen.artifacts.iter().map(|it| (&it.artifact_id, it)).collect();
     for artifact in now.artifacts {
         let earlier = known.get(&artifact.artifact_id).copied();
-        let mut chunks = missed_chunks(earlier, artifact);
+        let mut chunks = artifact.updates_since(earlier);
         // A snapshot does not tell whether an artifact is whole, unless the task is.
         if let Some(last) = chunks.last_mut() {
             last.last_chunk = now.status.state == TaskState::Completed;
@@ -70,46 +70,9 @@ fn missed_messages<'a>(seen: &Task, now: &'a Task) -> impl Iterator<Item = &'a M
         .filter(move |it| Some(&it.message_id) != current)
 }
 
-/// One update for each part that the reader lacks. An artifact that was replaced begins anew.
-fn missed_chunks(seen: Option<&Artifact>, mut now: Artifact) -> Vec<TaskArtifactUpdateEvent> {
-    let extends = seen.is_some_and(|seen| strip_prefix(&mut now.parts, &seen.parts));
-    let mut chunks = Vec::new();
-    for part in std::mem::take(&mut now.parts) {
-        let artifact = match chunks.is_empty() {
-            true => Artifact { parts: vec![part], ..now.clone() },
-            false => Artifact::new(part).id(&now.artifact_id),
-        };
-        chunks.push(TaskArtifactUpdateEvent::new(artifact).append(extends || !chunks.is_empty()));
-    }
-    chunks
-}
-
-/// Removes what has been seen from the front of `parts`, or leaves them if they do not begin with it.
-/// Some agents join the text chunks that they store, so text is matched across parts.
-fn strip_prefix(parts: &mut Vec<Part>, seen: &[Part]) -> bool {
-    let (mut index, mut offset) = (0, 0);
-    for part in seen {
-        let next = parts.get(index);
-        let unmatched = next.and_then(Part::as_text).map(|text| &text[offset..]);
-        match (part.as_text(), unmatched) {
-            (Some(text), Some(unmatched)) if text == unmatched => (index, offset) = (index + 1, 0),
-            (Some(text), Some(unmatched)) if unmatched.starts_with(text) => offset += text.len(),
-            (Some(""), _) => {}
-            (None, None) if next == Some(part) => index += 1,
-            _ => return false,
-        }
-    }
-    parts.drain(..index);
-    if let Some(a2akit_core::PartContent::Text(text)) =
-        parts.first_mut().map(|part| &mut part.content)
-    {
-        *text = text[offset..].into();
-    }
-    true
-}
-
 #[cfg(test)]
 mod tests {
+    use a2akit_core::Part;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 

@@ -5,8 +5,9 @@ use std::time::Duration;
 use a2akit_core::{A2AError, ErrorKind, Event, Id, Request, SubscribeToTaskRequest, Task};
 use tokio::time::Instant;
 
+use crate::failure::remote;
 use crate::retry::{LONGEST_WAIT, backoff};
-use crate::route::{Route, remote};
+use crate::route::Route;
 use crate::transport::{Call, Events};
 
 /// The task as it stands, with its further events if the agent will stream them.
@@ -18,15 +19,15 @@ pub(crate) async fn resume(
     if !pause.is_zero() {
         tokio::time::sleep(pause).await;
     }
-    let patience = route.settings().resume_timeout;
+    let limit = route.settings().resume_timeout;
     let request =
         Request::SubscribeToTask(SubscribeToTaskRequest { tenant: None, id: task_id.clone() });
-    let delays = backoff().without_max_times().with_total_delay(Some(patience));
+    let delays = backoff().without_max_times().with_total_delay(Some(limit));
     let began = Instant::now();
     let attempt = |call| async {
         let outcome = subscribe_or_get(call, &task_id).await;
         // Attempts that hang until their own time-out count towards the total too.
-        let left = patience.saturating_sub(began.elapsed());
+        let left = limit.saturating_sub(began.elapsed());
         match outcome {
             // No `Retry-After` ends the tries before their time, or draws them out.
             Err(error) if !left.is_zero() => {
