@@ -42,6 +42,7 @@ pub(crate) struct Settings {
     pub(crate) tool_result_bytes: usize,
     pub(crate) memory_bytes: usize,
     pub(crate) asks_questions: bool,
+    pub(crate) streams_to_everyone: bool,
 }
 
 impl AIAgent {
@@ -65,6 +66,7 @@ impl AIAgent {
             tool_result_bytes: 64 << 10,
             memory_bytes: 32 << 10,
             asks_questions: true,
+            streams_to_everyone: false,
         }))
     }
 
@@ -151,6 +153,12 @@ impl AIAgent {
     /// Takes away the `ask_user` tool, for a model that cannot use tools. Peers can still ask.
     pub fn without_questions(self) -> Self {
         self.with(|it| it.asks_questions = false)
+    }
+
+    /// Sends tokens and progress to every caller, and not only to those that ask by the card's
+    /// extension. Several frameworks garble an answer that comes in chunks.
+    pub fn stream_to_everyone(self) -> Self {
+        self.with(|it| it.streams_to_everyone = true)
     }
 
     /// This agent, for runs inside an executor of your own. It then knows the server's address and

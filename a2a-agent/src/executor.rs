@@ -1,6 +1,9 @@
 //! An [`AIAgent`] as the logic of a served agent.
 
-use a2akit_core::{A2AError, Artifact, Message, TaskArtifactUpdateEvent, TaskState};
+use a2akit_core::{
+    A2AError, AgentCard, AgentExtension, Artifact, Message, PROGRESS_EXTENSION,
+    TaskArtifactUpdateEvent, TaskState,
+};
 use a2akit_server::{AgentExecutor, RequestContext, SessionEventProcessor};
 use anyhow::Result;
 use async_trait::async_trait;
@@ -24,6 +27,8 @@ impl AgentExecutor for AIAgent {
             events.status(TaskState::Working).await?;
         }
         let (reporter, reports) = Reporter::channel();
+        let is_streamed = self.0.streams_to_everyone || context.uses_extension(PROGRESS_EXTENSION);
+        let reporter = Some(reporter).filter(|_| is_streamed).unwrap_or_else(Reporter::silent);
         let run =
             async { tokio::try_join!(self.turn(&context, reporter), relay(reports, &events)) };
         let (stop, ()) = tokio::select! {
@@ -34,6 +39,13 @@ impl AgentExecutor for AIAgent {
             ran = run => ran?,
         };
         match stop {
+            Ok(Stop::Answer(text)) if !is_streamed => {
+                let whole = Artifact::new(text).id(ANSWER).name(ANSWER);
+                events
+                    .send_task_event(TaskArtifactUpdateEvent::new(whole).last_chunk(true))
+                    .await?;
+                events.complete().await
+            }
             Ok(Stop::Answer(_)) => {
                 events.send_task_event(chunk(String::new()).append(true).last_chunk(true)).await?;
                 events.complete().await
@@ -56,6 +68,13 @@ impl AgentExecutor for AIAgent {
         let askers = Record::waiting(&context).await?.questions.into_iter().flat_map(|it| it.asker);
         let cancelled = futures::future::join_all(askers.map(|task| delegation.cancel(task))).await;
         cancelled.into_iter().collect()
+    }
+
+    fn describe(&self, card: &mut AgentCard) {
+        if !card.has_extension(PROGRESS_EXTENSION) {
+            let description = "Streams the answer token by token, with progress messages.";
+            card.capabilities.extensions.push(AgentExtension::new(PROGRESS_EXTENSION, description));
+        }
     }
 }
 

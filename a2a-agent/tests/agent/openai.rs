@@ -266,7 +266,7 @@ async fn a_connection_that_breaks_within_the_reply_is_not_retried() {
 #[tokio::test]
 async fn cancel_closes_the_request_to_the_model() {
     let (stalling, closed) = stalls(token("Once"));
-    let agent = LocalAgent::new(Mock::start([stalling]).await.agent());
+    let agent = LocalAgent::new(Mock::start([stalling]).await.agent().stream_to_everyone());
     let first_token = crate::until(&mut agent.stream("Hi").await.unwrap(), "Once").await;
     let task = agent.cancel_task(first_token.task_id().unwrap()).await.unwrap();
     assert_eq!(task.state(), TaskState::Canceled);

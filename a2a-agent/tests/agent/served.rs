@@ -19,8 +19,8 @@ fn latest(model: &ScriptedModel) -> Vec<String> {
 #[tokio::test]
 async fn tokens_are_chunks_of_one_artifact_and_tools_are_statuses() {
     let call = Reply::text("Checking").and_call("weather", json!({"city": "Nara"}));
-    let agent =
-        LocalAgent::new(scripted([call, Reply::text("Sunny today")]).0.tool(weather_tool()));
+    let agent = scripted([call, Reply::text("Sunny today")]).0.tool(weather_tool());
+    let agent = LocalAgent::new(agent.stream_to_everyone());
     let events: Vec<_> = agent.stream("Nara?").await.unwrap().try_collect().await.unwrap();
     let shown = events.iter().map(|event| match event {
         Event::ArtifactUpdate(it) => format!("{:?} {} {}", event.text(), it.append, it.last_chunk),
@@ -39,6 +39,29 @@ async fn tokens_are_chunks_of_one_artifact_and_tools_are_statuses() {
     assert_eq!(shown.collect::<Vec<_>>(), expected);
     let task = agent.get_task(events[0].task_id().unwrap()).await.unwrap();
     assert_eq!((task.artifacts.len(), &*task.text()), (1, "Sunny today"));
+}
+
+#[tokio::test]
+async fn only_a_caller_that_asks_gets_tokens_and_progress() {
+    let model = ScriptedModel::from_fn(|request| match request.messages.last().unwrap() {
+        ChatMessage::Tool { .. } => Reply::text("Sunny today"),
+        _ => Reply::text("Checking").and_call("weather", json!({"city": "Nara"})),
+    });
+    let agent = AIAgent::new(model, "scripted").tool(weather_tool());
+    let plain = LocalAgent::new(agent.clone());
+    let events: Vec<_> = plain.stream("Nara?").await.unwrap().try_collect().await.unwrap();
+    let texts = Vec::from_iter(events.iter().map(Event::text).filter(|text| !text.is_empty()));
+    assert_eq!(texts, ["Sunny today"]);
+    let task = plain.get_task(events[0].task_id().unwrap()).await.unwrap();
+    assert_eq!(task.artifacts[0].parts, [Part::text("Sunny today")]);
+    assert_eq!((task.artifacts.len(), task.history.len(), &task.status.message), (1, 1, &None));
+
+    let server = A2AServer::new(agent, network::card("weather")).start(FREE_PORT).await.unwrap();
+    let client = A2AClient::connect(server.url()).await.unwrap();
+    let mut events = client.stream("Nara?").await.unwrap();
+    for text in ["Checking", "Using weather", "Sunny ", "today"] {
+        until(&mut events, text).await;
+    }
 }
 
 #[tokio::test]

@@ -31,7 +31,7 @@ struct Place {
 
 #[tokio::test]
 async fn an_answer_streams_into_one_artifact() {
-    let agent = LocalAgent::new(agent().without_questions());
+    let agent = LocalAgent::new(agent().without_questions().stream_to_everyone());
     let events = agent.stream("What is the capital of France? Answer in one sentence.").await;
     let events: Vec<_> = events.unwrap().try_collect().await.unwrap();
     let chunks = events.iter().filter(|event| matches!(event, Event::ArtifactUpdate(_)));
