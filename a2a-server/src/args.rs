@@ -4,7 +4,7 @@ use a2akit_core::{CardSigner, Secret};
 use a2akit_mqtt_registry::{BrokerOptions, RegistrationOptions};
 use anyhow::Context;
 
-use crate::{A2AServer, BearerTokens, StoreArgs};
+use crate::{A2AServer, BearerTokens, Rate, StoreArgs};
 
 /// The usual options of an agent's command line, each with an `A2A_…` environment variable.
 ///
@@ -62,6 +62,9 @@ pub struct ServerArgs {
     /// A caller who may see, answer and cancel every caller's tasks (repeats, or separated by commas)
     #[arg(long, env = "A2A_OPERATOR", value_name = "NAME", value_delimiter = ',')]
     pub operator: Vec<String>,
+    /// How often each caller may send a message, as 10/s, 60/min or 1000/h
+    #[arg(long, env = "A2A_RATE_LIMIT", value_name = "N/min")]
+    pub rate_limit: Option<Rate>,
     /// An origin whose web pages may call this agent, as https://app.example (repeats, or separated by commas)
     #[arg(long, env = "A2A_CORS", value_name = "ORIGIN", value_delimiter = ',')]
     pub cors: Vec<String>,
@@ -147,6 +150,9 @@ impl ServerArgs {
         }
         for name in &self.operator {
             server = server.operator(name.trim());
+        }
+        if let Some(rate) = self.rate_limit {
+            server = server.rate_limit(rate);
         }
         server = server.cors(&self.cors);
         if self.allow_anonymous {

@@ -46,6 +46,7 @@ pub use auth::{
     ApiKeys, Authenticator, BearerTokens, Caller, CallerNames, JwtAuthenticator, KeyRefresh,
 };
 pub use context::RequestContext;
+pub use endpoint::Rate;
 pub use events::SessionEventProcessor;
 pub use executor::{AgentExecutor, executor_fn};
 pub use handler::{Binding, CallInfo, Handler, Layer, Next, Reply, ReplyStream, layer_fn};

@@ -15,6 +15,10 @@ const MIB: usize = 1 << 20;
 pub struct Limits {
     /// One request, and one event from the executor. The default is 32 MiB.
     pub request_bytes: usize,
+    /// The memory of all requests and replies in flight, over all of a server's agents. One caller
+    /// may hold half of what the others leave. Past that, its large calls wait or get 503. The
+    /// default is 384 MiB.
+    pub in_flight_bytes: usize,
     /// Nested arrays and objects in a request or an event. The default is 128.
     pub json_depth: usize,
     /// The memory of one task or one request, and how far a stream may fall behind its task. The
@@ -55,6 +59,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             request_bytes: 32 * MIB,
+            in_flight_bytes: 384 * MIB,
             json_depth: json::Bounds::default().depth,
             task_bytes: 256 * MIB,
             running_turns: 50_000,

@@ -3,5 +3,6 @@
 
 mod agent;
 mod mixed_work;
+mod overload;
 mod shortages;
 mod work;

@@ -67,7 +67,7 @@ async fn endless_bodies_are_refused_under_a_memory_cap() -> Result<()> {
 async fn small_requests_that_would_swell_are_refused_under_a_memory_cap() -> Result<()> {
     let agent = limited(&format!("--data={}", 256 << 20)).await;
     // Each of these objects takes some hundred bytes once it is read.
-    let swelling = Message::user(Part::data(&vec![a2akit::json!({"": 0}); 40_000])?);
+    let swelling = Message::user("task").metadata("rows", vec![a2akit::json!({"": 0}); 40_000]);
     for way in Way::OVER_HTTP {
         let client = way.builder().connect(&agent.url).await?;
         for refusal in soon(join_all((0..4).map(|_| client.ask(swelling.clone())))).await {

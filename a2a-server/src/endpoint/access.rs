@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use a2akit_core::protocol::OPERATOR_EXTENSION;
+use a2akit_core::{AgentCard, AgentExtension};
+
 use crate::auth::Authenticator;
 use crate::handler::Layer;
 
@@ -33,6 +36,14 @@ impl Access {
             self.shares_caller_names = main.shares_caller_names;
             self.allows_anonymous = main.allows_anonymous;
             self.operators.extend_from_slice(&main.operators);
+        }
+    }
+
+    /// Declares on the card that the agent has operators. It does not name them.
+    pub(crate) fn describe(&self, card: &mut AgentCard) {
+        if !self.operators.is_empty() && !card.has_extension(OPERATOR_EXTENSION) {
+            let description = "An operator who asks for this lists every caller's tasks.";
+            card.capabilities.extensions.push(AgentExtension::new(OPERATOR_EXTENSION, description));
         }
     }
 

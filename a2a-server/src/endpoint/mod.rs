@@ -1,12 +1,15 @@
 //! One served agent, as every binding calls it.
 //!
 //! An [`Endpoint`] is a [`Handler`] with all that does not depend on the binding: the card,
-//! authentication, operators, the span and the metrics, the layers, and the checks of a request.
-//! It may depend on `handler`, `auth`, `card` and `telemetry`, and knows no binding and no engine.
+//! authentication, operators, the span and the metrics, the layers, the checks of a request, and the
+//! memory budget. It may depend on `handler`, `auth`, `card` and `telemetry`, and knows no binding and no engine.
 
 mod access;
+mod budget;
+mod caller_key;
 mod checks;
 mod expiry;
+mod rate_limit;
 mod table;
 
 use std::sync::{Arc, OnceLock};
@@ -20,7 +23,11 @@ use futures::future::{BoxFuture, ready};
 use http::HeaderMap;
 
 pub(crate) use access::Access;
+pub(crate) use budget::{BudgetedStream, MemoryBudget, Reservation};
+pub(crate) use caller_key::CallerKey;
 pub(crate) use checks::needs_version;
+pub use rate_limit::Rate;
+pub(crate) use rate_limit::RateLimit;
 pub(crate) use table::AgentTable;
 
 use crate::auth::{Caller, authenticate_any};
@@ -48,6 +55,8 @@ pub(crate) struct Endpoint {
     pub(crate) cards: ArcSwap<Cards>,
     pub(crate) access: Access,
     pub(crate) limits: Limits,
+    /// Shared by the agents of one server.
+    pub(crate) budget: Arc<MemoryBudget>,
     pub(crate) meters: Option<Arc<Meters>>,
     /// Set once the agent has registered.
     pub(crate) publish_card: OnceLock<PublishCard>,
@@ -129,6 +138,7 @@ impl Endpoint {
         public_url: Option<&str>,
     ) -> Result<(), A2AError> {
         self.handler.describe(&mut card);
+        self.access.describe(&mut card);
         let _changing = self.card_change.lock().await;
         let mut cards = self.cards.load().with_card(card);
         if let Some(site_url) = public_url {

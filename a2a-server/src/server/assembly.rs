@@ -9,7 +9,7 @@ use arc_swap::ArcSwap;
 
 use super::{A2AServer, Background, Logic, engine};
 use crate::card::{Cards, Place};
-use crate::endpoint::{Access, Endpoint};
+use crate::endpoint::{Access, Endpoint, MemoryBudget};
 use crate::handler::Handler;
 use crate::modes::Modes;
 use crate::telemetry::Meters;
@@ -29,6 +29,7 @@ pub(super) struct BuiltAgent {
 pub(super) struct Mounting {
     main_access: Access,
     records_metrics: bool,
+    budget: Arc<MemoryBudget>,
     public_url: Option<String>,
     agents: HashMap<String, Mounted>,
     /// The stores in use, by their addresses in memory.
@@ -45,6 +46,7 @@ impl Mounting {
         Self {
             main_access: main.settings.access.clone(),
             records_metrics: main.settings.records_metrics,
+            budget: MemoryBudget::new(main.settings.limits.in_flight_bytes),
             public_url: public_url.map(str::to_owned),
             agents: HashMap::new(),
             stores: main.store_address().into_iter().collect(),
@@ -52,7 +54,7 @@ impl Mounting {
     }
 
     pub(super) fn build_main(&self, main: A2AServer) -> Result<BuiltAgent, A2AError> {
-        main.build(None, self.public_url.as_deref())
+        main.build(None, self)
     }
 
     pub(super) fn build(
@@ -66,7 +68,7 @@ impl Mounting {
             return Err(A2AError::invalid_config(format!("the mounted agent {name:?} {problem}")));
         }
         let mounted = Mounted { store: agent.store_address(), needs_start: agent.needs_start() };
-        let built = agent.build(Some(name.into()), self.public_url.as_deref())?;
+        let built = agent.build(Some(name.into()), self)?;
         self.stores.extend(mounted.store);
         self.agents.insert(name.to_owned(), mounted);
         Ok(built)
@@ -132,8 +134,8 @@ impl A2AServer {
     }
 
     /// Checks the settings that matter to callers from outside, and builds the agent.
-    fn build(self, name: Option<Id>, public_url: Option<&str>) -> Result<BuiltAgent, A2AError> {
-        let settings = &self.settings;
+    fn build(self, name: Option<Id>, server: &Mounting) -> Result<BuiltAgent, A2AError> {
+        let (settings, public_url) = (&self.settings, server.public_url.as_deref());
         #[cfg(feature = "mqtt")]
         settings.registry.clone().transpose()?;
         if settings.extended_card.is_some() && settings.access.authenticators.is_empty() {
@@ -151,7 +153,7 @@ impl A2AServer {
                 "a handler keeps its own tasks, so its server takes no storage",
             ));
         }
-        let built = self.build_unchecked(name);
+        let built = self.build_unchecked(name, server.budget.clone());
         if let Some(site_url) = public_url {
             let Endpoint { cards, name, .. } = &*built.endpoint;
             let mut fixed = cards.load().with_card(cards.load().card.clone());
@@ -161,7 +163,7 @@ impl A2AServer {
         Ok(built)
     }
 
-    pub(super) fn build_unchecked(self, name: Option<Id>) -> BuiltAgent {
+    pub(super) fn build_unchecked(self, name: Option<Id>, budget: Arc<MemoryBudget>) -> BuiltAgent {
         let Self { logic, mut card, mut settings } = self;
         let meters = settings.records_metrics.then(|| Meters::new(&card.name));
         let (handler, _engine): (Arc<dyn Handler>, _) = match logic {
@@ -173,6 +175,7 @@ impl A2AServer {
         };
         for card in [&mut card].into_iter().chain(&mut settings.extended_card) {
             handler.describe(card);
+            settings.access.describe(card);
         }
         let cards = Cards {
             #[cfg(feature = "mqtt")]
@@ -194,6 +197,7 @@ impl A2AServer {
             cards: ArcSwap::from_pointee(cards),
             access: settings.access,
             limits: settings.limits,
+            budget,
             meters,
             publish_card: Default::default(),
             card_change: Default::default(),

@@ -25,7 +25,7 @@ use tokio::net::ToSocketAddrs;
 pub use handle::ServerHandle;
 pub use running::RunningAgent;
 
-use crate::endpoint::Access;
+use crate::endpoint::{Access, MemoryBudget, Rate, RateLimit};
 use crate::storage::Storage;
 use crate::{AgentExecutor, Authenticator, Handler, Layer, Limits, LocalAgent};
 
@@ -139,6 +139,14 @@ impl A2AServer {
     pub fn layer(mut self, layer: impl Layer) -> Self {
         self.settings.access.layers.push(Arc::new(layer));
         self
+    }
+
+    /// Adds a layer that limits how often each caller may send a message. Past it, the caller gets
+    /// 429 with `Retry-After`. Getting, following and cancelling tasks are not limited.
+    ///
+    /// Anonymous callers are told apart by their IP address. Each replica counts on its own.
+    pub fn rate_limit(self, rate: Rate) -> Self {
+        self.layer(RateLimit::new(rate))
     }
 
     /// Lets web pages of these origins, such as `https://app.example`, call the agent.
@@ -278,7 +286,8 @@ impl A2AServer {
 
     /// The agent with no socket, for tests.
     pub fn local(self) -> LocalAgent {
-        LocalAgent::of(self.build_unchecked(None).endpoint)
+        let budget = MemoryBudget::new(self.settings.limits.in_flight_bytes);
+        LocalAgent::of(self.build_unchecked(None, budget).endpoint)
     }
 }
 

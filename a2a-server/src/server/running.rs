@@ -62,6 +62,12 @@ impl RunningAgent {
         LocalAgent::of(self.endpoint.clone())
     }
 
+    /// A client that calls the agent from within this process, as `caller`. See [`local`](Self::local).
+    #[cfg(feature = "client")]
+    pub fn client(&self, caller: crate::Caller) -> a2akit_client::A2AClient {
+        self.local().as_caller(caller).client()
+    }
+
     /// The agent that is mounted on this server under `name`.
     pub fn mounted(&self, name: &str) -> Option<Self> {
         let endpoint = self.host().site.agents.get(name)?;

@@ -31,23 +31,33 @@ pub(super) struct AnyAgent {
 impl NamedAgent {
     pub async fn card(&self, options: &Options) -> Result<CardDocument> {
         let Some(address) = self.address()? else {
-            let network = Network::new(self.builder_for_url(options))?;
+            let network = Network::new(caller(options).for_urls([self.agent.as_str()]))?;
             return Ok(UrlAgentCardResolver::new(&self.agent)?.fetch(&network).await?);
         };
         Ok(registry(options)?.get(&address).await?.document.clone())
     }
 
     pub async fn client(&self, options: &Options) -> Result<A2AClient> {
+        self.client_from(A2AClient::builder(), options).await
+    }
+
+    /// A client with the settings of `builder`, and those of the command line.
+    pub async fn client_from(
+        &self,
+        builder: ClientBuilder,
+        options: &Options,
+    ) -> Result<A2AClient> {
+        let caller = caller_from(builder, options);
         let Some(address) = self.address()? else {
-            return Ok(self.builder_for_url(options).connect(&self.agent).await?);
+            return Ok(caller.for_urls([self.agent.as_str()]).connect(&self.agent).await?);
         };
         match registry(options)? {
             Source::Mqtt(broker) => {
                 let query = Query::address(address.clone());
                 let directory = Directory::connect_filtered(broker, query).await?;
-                Ok(caller(options).in_directory(&directory, &address).await?)
+                Ok(caller.in_directory(&directory, &address).await?)
             }
-            registry => Ok(caller(options).by_card(&*registry.get(&address).await?).await?),
+            registry => Ok(caller.by_card(&*registry.get(&address).await?).await?),
         }
     }
 
@@ -55,10 +65,6 @@ impl NamedAgent {
     fn address(&self) -> Result<Option<AgentAddress>> {
         let address = (!self.agent.contains("://")).then(|| self.agent.parse()).transpose();
         address.context("-a takes a URL with its http:// or https://, or an address")
-    }
-
-    fn builder_for_url(&self, options: &Options) -> ClientBuilder {
-        caller(options).for_urls([self.agent.as_str()])
     }
 }
 
@@ -84,7 +90,11 @@ impl AnyAgent {
 }
 
 fn caller(options: &Options) -> Caller {
-    let builder = options.timeout.into_iter().fold(A2AClient::builder(), ClientBuilder::timeout);
+    caller_from(A2AClient::builder(), options)
+}
+
+fn caller_from(builder: ClientBuilder, options: &Options) -> Caller {
+    let builder = options.timeout.into_iter().fold(builder, ClientBuilder::timeout);
     let builder = if options.trust_broker { builder.trust_broker() } else { builder };
     Caller::new(options.ca.iter().fold(builder, ClientBuilder::ca_file), options.token.clone())
 }

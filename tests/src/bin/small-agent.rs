@@ -13,10 +13,17 @@ use clap::Parser;
 struct Args {
     #[command(flatten)]
     server: ServerArgs,
+    /// In place of that, divide the default limits on memory by this
+    #[arg(long)]
+    scale: Option<usize>,
 }
 
 #[tokio::main(worker_threads = 2)]
 async fn main() -> Result<()> {
+    let args = Args::parse();
+    if let Some(scale) = args.scale {
+        return args.server.serve(scaled_down(scale), "org/unit/small").await;
+    }
     let store = Arc::new(InMemoryStorage::new(Retention {
         waiting: Duration::from_secs(60),
         max_bytes: SMALL_STORE_BYTES,
@@ -39,5 +46,14 @@ async fn main() -> Result<()> {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     });
-    Args::parse().server.serve(server, "org/unit/small").await
+    args.server.serve(server, "org/unit/small").await
+}
+
+fn scaled_down(scale: usize) -> A2AServer {
+    let (mut limits, mut retention) = (Limits::default(), Retention::default());
+    limits.request_bytes /= scale;
+    limits.in_flight_bytes /= scale;
+    limits.task_bytes /= scale;
+    retention.max_bytes /= scale;
+    scripted::server().limits(limits).storage(Arc::new(InMemoryStorage::new(retention)))
 }

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use a2akit_core::protocol::A2A_JSON;
-use a2akit_core::{A2AError, ErrorKind, append_piece};
+use a2akit_core::{A2AError, ErrorKind, append_piece, json};
 use axum::body::{Body, BodyDataStream, HttpBody};
 use bytes::{Bytes, BytesMut};
 use futures::StreamExt;
 use futures::future::poll_immediate;
 use http::header::{CONTENT_TYPE, ORIGIN};
 use http::request::Parts;
-use http::{Method, StatusCode};
+use http::{Method, StatusCode, Version};
 use tokio::time::timeout;
 
 use super::exchange::{Exchange, status_of};
-use crate::limits::{Limits, too_large};
+use crate::limits::too_large;
 
 /// How long the rest of a refused request is read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
@@ -44,9 +44,15 @@ pub(super) async fn receive_if(
     let received = async {
         exchange.admit().await?;
         check(&exchange.parts)?;
-        body.read(exchange.limits()).await
+        body.read(exchange).await
     };
     received.await.inspect_err(|_| body.discard())
+}
+
+/// The body as text, once the memory that parsing it will take has been reserved.
+pub(super) fn json_text<'a>(exchange: &mut Exchange, body: &'a [u8]) -> Result<&'a str, A2AError> {
+    let limit = exchange.limits().json_bounds();
+    exchange.memory.parse(body.len(), limit, |bounds| json::checked_text(body, bounds))
 }
 
 /// A web page can post other types across origins without asking, or no body at all, but not JSON.
@@ -69,16 +75,25 @@ fn check_content_type(request: &Parts, is_empty: bool) -> Result<(), A2AError> {
 struct RequestBody(BodyDataStream);
 
 impl RequestBody {
-    async fn read(&mut self, limits: &Limits) -> Result<Bytes, A2AError> {
+    async fn read(&mut self, exchange: &mut Exchange) -> Result<Bytes, A2AError> {
+        let (limits, memory) = (&exchange.agent.limits, &mut exchange.memory);
         let over_limit = || too_large("the request", "request_bytes", limits.request_bytes);
-        if HttpBody::size_hint(&self.0).lower() > limits.request_bytes as u64 {
+        let announced = HttpBody::size_hint(&self.0).lower();
+        if announced > limits.request_bytes as u64 {
             return Err(over_limit());
+        }
+        if exchange.parts.version == Version::HTTP_2 {
+            // The unread data of a request that waited would block the others on its connection.
+            memory.fit_body(announced as usize)?;
+        } else {
+            memory.wait_for_body(announced as usize).await?;
         }
         let mut whole = BytesMut::new();
         while let Some(chunk) = self.next_chunk(limits.stall_timeout).await? {
             if whole.len() + chunk.len() > limits.request_bytes {
                 return Err(over_limit());
             }
+            memory.fit_body(whole.len() + chunk.len())?;
             if whole.is_empty() && self.0.is_end_stream() {
                 return Ok(chunk);
             }

@@ -15,7 +15,9 @@ use http::{Extensions, HeaderMap, HeaderName, HeaderValue, StatusCode};
 
 use super::reach::Reach;
 use crate::auth::Caller;
-use crate::endpoint::{AgentTable, Endpoint, SiteUrl, needs_version};
+use crate::endpoint::{
+    AgentTable, BudgetedStream, CallerKey, Endpoint, Reservation, SiteUrl, needs_version,
+};
 use crate::handler::{Binding, CallInfo, Reply};
 use crate::limits::{Limits, too_large};
 
@@ -31,6 +33,16 @@ pub(crate) struct Site {
     pub(crate) scheme: &'static str,
 }
 
+/// An agent's reply, within the memory budget.
+pub(super) enum Answer {
+    /// Encode the result into the buffer, and pass that to [`Reservation::hold`].
+    Response {
+        result: a2akit_core::Response,
+        buffer: Vec<u8>,
+    },
+    Stream(BudgetedStream),
+}
+
 /// One request on its way to an agent.
 pub(super) struct Exchange {
     site: Arc<Site>,
@@ -40,6 +52,8 @@ pub(super) struct Exchange {
     peer_address: Option<SocketAddr>,
     /// The caller, if `agent` has authenticated them.
     caller: Option<Caller>,
+    /// The memory that the call holds: first its request, and then its reply.
+    pub(super) memory: Reservation,
     /// For the response: the challenge after a refusal, or the extensions in use.
     reply_headers: Vec<(HeaderName, HeaderValue)>,
 }
@@ -51,7 +65,8 @@ impl Exchange {
         parts: Parts,
         peer_address: Option<SocketAddr>,
     ) -> Self {
-        Self { site, agent, parts, peer_address, caller: None, reply_headers: Vec::new() }
+        let memory = agent.budget.reservation(CallerKey::Unknown);
+        Self { site, agent, parts, peer_address, caller: None, memory, reply_headers: Vec::new() }
     }
 
     /// The limits of the agent whose URL was called.
@@ -69,13 +84,15 @@ impl Exchange {
         self.check_host()?;
         let refusal = match self.agent.authenticate(&self.parts.headers).await {
             Ok(caller) => {
+                self.memory.charge_to(CallerKey::new(&caller, self.peer_address));
                 self.caller = Some(caller);
                 return Ok(());
             }
             Err(refusal) => refusal,
         };
         for tenant in self.site.agents.tenants_with_own_access(&self.agent) {
-            if tenant.authenticate(&self.parts.headers).await.is_ok() {
+            if let Ok(caller) = tenant.authenticate(&self.parts.headers).await {
+                self.memory.charge_to(CallerKey::new(&caller, self.peer_address));
                 return Ok(());
             }
         }
@@ -110,7 +127,7 @@ impl Exchange {
         version: Version,
         mut request: Request,
         bytes: usize,
-    ) -> Result<Reply, A2AError> {
+    ) -> Result<Answer, A2AError> {
         let tenant = self.site.agents.by_tenant(&self.agent, request.tenant_mut().as_ref())?;
         let agent = tenant.as_ref().unwrap_or(&self.agent);
         let is_known = tenant.as_ref().is_none_or(|it| it.trusts_callers_of(&self.agent));
@@ -139,8 +156,18 @@ impl Exchange {
             unshare(&mut headers);
         }
         let peer_address = self.peer_address;
-        let call = CallInfo { caller, operation, headers, version, binding, peer_address, values };
-        agent.call(call, request).await
+        let mut call =
+            CallInfo { caller, operation, headers, version, binding, peer_address, values };
+        self.memory.hand_over(&mut call, &request);
+        Ok(match agent.call(call, request).await? {
+            Reply::Response(result) => {
+                let buffer = self.memory.fit_response(&result).await?;
+                Answer::Response { result, buffer }
+            }
+            Reply::Stream(events) => {
+                Answer::Stream(BudgetedStream::new(events, self.memory.sibling(), operation))
+            }
+        })
     }
 
     /// Notes when the caller may try again, if the error or its status says that it may.

@@ -10,11 +10,11 @@ use axum::body::Body;
 use axum::response::Response;
 use http::StatusCode;
 
-use super::body::{JSON, receive};
-use super::exchange::{Exchange, response, status_of};
+use super::body::{JSON, json_text, receive};
+use super::exchange::{Answer, Exchange, response, status_of};
 use super::fasta2a;
 use super::sse::{self, Framing};
-use crate::handler::{Binding, Entry, Reply, SharedEvent};
+use crate::handler::{Binding, Entry, SharedEvent};
 
 /// What the reply to a request depends on, even if the request is refused.
 struct Envelope {
@@ -36,28 +36,28 @@ pub(super) async fn respond(mut exchange: Exchange, body: Body) -> Response {
         Ok(bytes) => bytes,
         Err((status, error)) => return refuse(&mut exchange, &envelope, status, &error),
     };
-    let (request, size) = (decode(&exchange, &bytes, &mut envelope), bytes.len());
+    let (request, size) = (decode(&mut exchange, &bytes, &mut envelope), bytes.len());
     drop(bytes);
     let reply = match request {
         Ok(request) => exchange.call(Binding::JsonRpc, envelope.version, request, size).await,
         Err(error) => Err(error),
     };
     match reply {
-        Ok(Reply::Stream(events)) => {
+        Ok(Answer::Stream(events)) => {
             let replies = Replies { envelope, unfinished: None };
             exchange.finish(sse::response(events, replies, exchange.limits()))
         }
-        Ok(Reply::Response(result)) => {
-            let mut body = Vec::with_capacity(1024);
+        Ok(Answer::Response { result, mut buffer }) => {
             if envelope.may_be_from_fasta2a {
-                jsonrpc::write_result(&mut body, &envelope.id, |buffer| {
+                jsonrpc::write_result(&mut buffer, &envelope.id, |buffer| {
                     let start = buffer.len();
                     json::write(buffer, &Old(&result));
                     fasta2a::add_copy(buffer, start, fasta2a::key_of_response(&result));
                 });
             } else {
-                jsonrpc::write_response(&mut body, &envelope.id, &result, envelope.version);
+                jsonrpc::write_response(&mut buffer, &envelope.id, &result, envelope.version);
             }
+            let body = exchange.memory.hold(buffer);
             exchange.finish(response(StatusCode::OK, JSON, body.into()))
         }
         Err(error) => {
@@ -72,8 +72,12 @@ pub(super) async fn respond(mut exchange: Exchange, body: Body) -> Response {
 }
 
 /// Fills in as much of the envelope as can be read.
-fn decode(exchange: &Exchange, bytes: &[u8], envelope: &mut Envelope) -> Result<Request, A2AError> {
-    let call = Call::read(json::checked_text(bytes, exchange.limits().json_bounds())?)?;
+fn decode(
+    exchange: &mut Exchange,
+    bytes: &[u8],
+    envelope: &mut Envelope,
+) -> Result<Request, A2AError> {
+    let call = Call::read(json_text(exchange, bytes)?)?;
     envelope.id = call.id().to_owned();
     envelope.is_streaming = call.operation().is_some_and(Operation::is_streaming);
     envelope.version = exchange.version()?.unwrap_or(Version::V0_3);

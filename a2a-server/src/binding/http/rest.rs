@@ -10,11 +10,11 @@ use axum::response::Response;
 use http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
-use super::body::{JSON, receive};
-use super::exchange::{Exchange, response, status_of};
+use super::body::{JSON, json_text, receive};
+use super::exchange::{Answer, Exchange, response, status_of};
 use super::sse::{self, Framing};
 use crate::endpoint::needs_version;
-use crate::handler::{Binding, Entry, Reply};
+use crate::handler::{Binding, Entry};
 
 /// The operation's own path is the last `path_length` bytes of the request's.
 pub(super) async fn respond(mut exchange: Exchange, body: Body, path_length: usize) -> Response {
@@ -27,11 +27,10 @@ pub(super) async fn respond(mut exchange: Exchange, body: Body, path_length: usi
     };
 
     let mut response = match call(&mut exchange, route, body).await {
-        Ok(Reply::Stream(events)) => sse::response(events, Bare, exchange.limits()),
-        Ok(Reply::Response(result)) => {
-            let mut body = Vec::with_capacity(1024);
-            json::write(&mut body, &result);
-            response(StatusCode::OK, media_type, body.into())
+        Ok(Answer::Stream(events)) => sse::response(events, Bare, exchange.limits()),
+        Ok(Answer::Response { result, mut buffer }) => {
+            json::write(&mut buffer, &result);
+            response(StatusCode::OK, media_type, exchange.memory.hold(buffer).into())
         }
         Err((status, error)) => {
             let mut body = Vec::new();
@@ -48,7 +47,7 @@ async fn call(
     exchange: &mut Exchange,
     route: Result<Route, NoRoute>,
     body: Body,
-) -> Result<Reply, (StatusCode, A2AError)> {
+) -> Result<Answer, (StatusCode, A2AError)> {
     let bytes = receive(exchange, body).await?;
     let route = route.map_err(|refusal| match refusal {
         NoRoute::Path => (StatusCode::NOT_FOUND, refusal.into()),
@@ -58,7 +57,7 @@ async fn call(
         if exchange.version()? != Some(Version::V1_0) {
             return Err(needs_version("REST is served only in A2A 1.0, and no version means 0.3"));
         }
-        let text = json::checked_text(&bytes, exchange.limits().json_bounds())?;
+        let text = json_text(exchange, &bytes)?;
         let (request, size) =
             (route.request(exchange.parts.uri.query().unwrap_or_default(), text)?, bytes.len());
         drop(bytes);

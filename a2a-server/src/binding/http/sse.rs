@@ -1,4 +1,4 @@
-//! A feed as server-sent events. All the events that are ready go out in one write.
+//! A stream as server-sent events. All the events that are ready go out in one write.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use a2akit_core::A2AError;
+use a2akit_core::protocol::KEEP_ALIVE_HEADER;
 use axum::body::Body;
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
@@ -14,7 +15,8 @@ use futures::Stream;
 use http::header::{CACHE_CONTROL, CONTENT_TYPE, HeaderName, HeaderValue};
 use tokio::time::{Instant, Sleep};
 
-use crate::handler::{Entry, ReplyStream};
+use crate::endpoint::BudgetedStream;
+use crate::handler::Entry;
 use crate::limits::Limits;
 
 pub(super) const MEDIA_TYPE: &str = "text/event-stream";
@@ -37,13 +39,13 @@ pub(super) fn data(buffer: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     buffer.extend_from_slice(b"\n\n");
 }
 
-pub(super) fn response(feed: ReplyStream, framing: impl Framing, limits: &Limits) -> Response {
+pub(super) fn response(events: BudgetedStream, framing: impl Framing, limits: &Limits) -> Response {
     let keep_alive = limits.keep_alive.map(|period| KeepAlive {
         period,
         last_write: Instant::now(),
         timer: None,
     });
-    let events = Events { feed, framing: Some(framing), unsent: Bytes::new(), keep_alive };
+    let events = Events { events, framing: Some(framing), unsent: Bytes::new(), keep_alive };
     let headers = [
         (CONTENT_TYPE, MEDIA_TYPE),
         (CACHE_CONTROL, "no-cache, no-transform"),
@@ -51,11 +53,20 @@ pub(super) fn response(feed: ReplyStream, framing: impl Framing, limits: &Limits
         (HeaderName::from_static("x-accel-buffering"), "no"),
     ];
     let headers = headers.map(|(name, value)| (name, HeaderValue::from_static(value)));
-    (headers, Body::from_stream(events)).into_response()
+    let mut response = (headers, Body::from_stream(events)).into_response();
+    // A client that knows the period can tell a frozen server from a quiet task.
+    let period = limits.keep_alive.map(|period| match period.subsec_nanos() {
+        0 => Ok(period.as_secs().into()),
+        _ => HeaderValue::try_from(period.as_secs_f64().to_string()),
+    });
+    if let Some(Ok(seconds)) = period {
+        response.headers_mut().insert(HeaderName::from_static(KEEP_ALIVE_HEADER), seconds);
+    }
+    response
 }
 
 struct Events<F> {
-    feed: ReplyStream,
+    events: BudgetedStream,
     /// Gone once the stream has ended.
     framing: Option<F>,
     unsent: Bytes,
@@ -63,17 +74,20 @@ struct Events<F> {
 }
 
 impl<F: Framing> Events<F> {
-    fn poll_encoded(&mut self, context: &mut Context<'_>) -> Poll<Option<Vec<u8>>> {
+    fn poll_encoded(&mut self, context: &mut Context<'_>) -> Poll<Option<Bytes>> {
         let Some(framing) = &mut self.framing else { return Poll::Ready(None) };
-        let mut batch = Vec::new();
-        let outcome = std::task::ready!(self.feed.poll_batch(context, &mut batch));
-        let mut encoded = Vec::with_capacity(320 * batch.len());
-        batch.into_iter().for_each(|entry| framing.event(&mut encoded, &entry));
-        if !matches!(outcome, Some(Ok(()))) {
-            framing.end(&mut encoded, outcome.and_then(Result::err).as_ref());
-            self.framing = None;
-        }
-        Poll::Ready(Some(encoded).filter(|encoded| !encoded.is_empty()))
+        let encoded = self.events.poll_encoded(context, |buffer, entry| {
+            framing.event(buffer, entry);
+            Ok(())
+        });
+        let error = match std::task::ready!(encoded) {
+            Some(Ok(encoded)) => return Poll::Ready(Some(encoded)),
+            end => end.and_then(Result::err),
+        };
+        let mut last = Vec::new();
+        framing.end(&mut last, error.as_ref());
+        self.framing = None;
+        Poll::Ready((!last.is_empty()).then(|| last.into()))
     }
 }
 
@@ -84,7 +98,7 @@ impl<F: Framing> Stream for Events<F> {
         let this = &mut *self;
         if this.unsent.is_empty() {
             this.unsent = match this.poll_encoded(context) {
-                Poll::Ready(Some(encoded)) => encoded.into(),
+                Poll::Ready(Some(encoded)) => encoded,
                 Poll::Ready(None) => return Poll::Ready(None),
                 Poll::Pending => {
                     let Some(keep_alive) = &mut this.keep_alive else { return Poll::Pending };
@@ -93,7 +107,7 @@ impl<F: Framing> Stream for Events<F> {
                 }
             };
         } else {
-            this.feed.note_progress();
+            this.events.note_progress();
         }
         if let Some(keep_alive) = &mut this.keep_alive {
             keep_alive.last_write = Instant::now();

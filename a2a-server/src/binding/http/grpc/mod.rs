@@ -20,10 +20,10 @@ use hyper::body::Frame;
 
 use self::deadline::Deadline;
 use super::body::receive_if;
-use super::exchange::Exchange;
+use super::exchange::{Answer, Exchange};
 use super::sse::PIECE_BYTES;
-use crate::endpoint::needs_version;
-use crate::handler::{Binding, Reply, ReplyStream};
+use crate::endpoint::{BudgetedStream, needs_version};
+use crate::handler::Binding;
 
 const NO_COMPRESSION: &str = "identity";
 
@@ -41,7 +41,7 @@ pub(super) async fn respond(mut exchange: Exchange, body: Body) -> Response {
         })
         .await
     };
-    let response = match reply.and_then(|reply| Frames::new(reply, deadline)) {
+    let response = match reply.and_then(|reply| Frames::new(reply, &mut exchange, deadline)) {
         Ok(frames) => (headers, Body::new(frames)).into_response(),
         Err(error) => {
             let accepted = [("grpc-accept-encoding", NO_COMPRESSION)];
@@ -51,7 +51,7 @@ pub(super) async fn respond(mut exchange: Exchange, body: Body) -> Response {
     exchange.finish(response)
 }
 
-async fn call(exchange: &mut Exchange, body: Body) -> Result<Reply, A2AError> {
+async fn call(exchange: &mut Exchange, body: Body) -> Result<Answer, A2AError> {
     let bytes = receive_if(exchange, body, check_content_type).await?;
     if exchange.version()? == Some(Version::V0_3) {
         return Err(needs_version("gRPC is served only in A2A 1.0"));
@@ -62,7 +62,9 @@ async fn call(exchange: &mut Exchange, body: Body) -> Result<Reply, A2AError> {
     })?;
     let size = bytes.len();
     let message = only_message(bytes, &exchange.parts.headers)?;
-    let request = grpc::read_request(*operation, message, exchange.limits().json_bounds())?;
+    let limit = exchange.limits().json_bounds();
+    let parse = move |bounds| grpc::read_request(*operation, message.clone(), bounds);
+    let request = exchange.memory.parse(size, limit, parse)?;
     exchange.call(Binding::Grpc, Version::V1_0, request, size).await
 }
 
@@ -91,47 +93,43 @@ fn only_message(body: Bytes, headers: &HeaderMap) -> Result<Bytes, A2AError> {
 struct Frames {
     unsent: Bytes,
     /// Gone once it has given its last event.
-    feed: Option<ReplyStream>,
+    events: Option<BudgetedStream>,
     /// Gone once it has been sent.
     outcome: Option<Result<(), A2AError>>,
     deadline: Deadline,
 }
 
 impl Frames {
-    fn new(reply: Reply, deadline: Deadline) -> Result<Self, A2AError> {
-        let mut whole = Vec::new();
-        let feed = match reply {
-            Reply::Stream(feed) => Some(feed),
-            Reply::Response(response) => {
-                grpc::write_response(&mut whole, &response).map(|()| None)?
+    fn new(answer: Answer, exchange: &mut Exchange, deadline: Deadline) -> Result<Self, A2AError> {
+        let (unsent, events) = match answer {
+            Answer::Stream(events) => (Bytes::new(), Some(events)),
+            Answer::Response { result, mut buffer } => {
+                grpc::write_response(&mut buffer, &result)?;
+                (exchange.memory.hold(buffer), None)
             }
         };
-        Ok(Self { unsent: whole.into(), feed, outcome: Some(Ok(())), deadline })
+        Ok(Self { unsent, events, outcome: Some(Ok(())), deadline })
     }
 
     fn poll_refill(&mut self, context: &mut Context<'_>) -> Poll<()> {
-        let Some(feed) = &mut self.feed else { return Poll::Ready(()) };
+        let Some(events) = &mut self.events else { return Poll::Ready(()) };
         if !self.unsent.is_empty() {
-            feed.note_progress();
+            events.note_progress();
             return Poll::Ready(());
         }
-        let (mut batch, mut encoded) = (Vec::new(), Vec::new());
-        let read = match self.deadline.check(context) {
-            Ok(()) => ready!(feed.poll_batch(context, &mut batch)),
-            passed => Some(passed),
+        let encoded = match self.deadline.check(context) {
+            Ok(()) => ready!(events.poll_encoded(context, |buffer, entry| {
+                grpc::write_event(buffer, entry.event.borrowed())
+            })),
+            Err(passed) => {
+                events.note_failure(&passed);
+                Some(Err(passed))
+            }
         };
-        let written = read.map(|read| {
-            read?;
-            batch
-                .iter()
-                .try_for_each(|entry| grpc::write_event(&mut encoded, entry.event.borrowed()))
-        });
-        self.unsent = encoded.into();
-        if let Some(Err(error)) = &written {
-            feed.note_failure(error);
-        }
-        if !matches!(written, Some(Ok(()))) {
-            (self.feed, self.outcome) = (None, written.or(Some(Ok(()))));
+        match encoded {
+            Some(Ok(encoded)) => self.unsent = encoded,
+            Some(Err(error)) => (self.events, self.outcome) = (None, Some(Err(error))),
+            None => self.events = None,
         }
         Poll::Ready(())
     }

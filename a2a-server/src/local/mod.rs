@@ -1,3 +1,9 @@
+//! Calling an agent from within its own process.
+
+#[cfg(feature = "client")]
+mod client;
+
+use std::fmt;
 use std::sync::Arc;
 
 use a2akit_core::{
@@ -13,7 +19,10 @@ use crate::endpoint::Endpoint;
 use crate::handler::{CallInfo, Reply};
 use crate::{A2AServer, AgentExecutor, Caller};
 
-/// Calls an executor in this process, with no socket, through the same engine as a server.
+/// Calls an agent in this process, with no socket, through the same layers and engine as a server.
+///
+/// [`new`](Self::new) makes an agent for a test, and [`RunningAgent::local`](crate::RunningAgent::local)
+/// gives one that is being served. Its authenticators are skipped: you say who the caller is.
 ///
 /// Unless a `tracing` subscriber is set, the cause of a failed turn goes to standard error.
 ///
@@ -58,6 +67,11 @@ impl LocalAgent {
         agent
     }
 
+    /// The agent's card. It names no URL.
+    pub fn card(&self) -> AgentCard {
+        self.agent.card("")
+    }
+
     /// Sends a message.
     pub async fn send_message(
         &self,
@@ -71,7 +85,11 @@ impl LocalAgent {
         &self,
         request: impl Into<SendMessageRequest>,
     ) -> Result<BoxStream<'static, Result<Event, A2AError>>, A2AError> {
-        self.events(Request::SendStreamingMessage(request.into().with_user_role())).await
+        self.events(
+            Request::SendStreamingMessage(request.into().with_user_role()),
+            HeaderMap::new(),
+        )
+        .await
     }
 
     /// Streams a task that has not ended.
@@ -79,11 +97,8 @@ impl LocalAgent {
         &self,
         task_id: impl Into<Id>,
     ) -> Result<BoxStream<'static, Result<Event, A2AError>>, A2AError> {
-        self.events(Request::SubscribeToTask(SubscribeToTaskRequest {
-            tenant: None,
-            id: task_id.into(),
-        }))
-        .await
+        let request = SubscribeToTaskRequest { tenant: None, id: task_id.into() };
+        self.events(Request::SubscribeToTask(request), HeaderMap::new()).await
     }
 
     /// Gets a task.
@@ -112,9 +127,14 @@ impl LocalAgent {
         self.agent.handler.shutdown().await;
     }
 
-    async fn call(&self, request: Request) -> Result<Reply, A2AError> {
-        let mut call = CallInfo::new(self.caller.clone(), request.operation());
-        call.headers = self.headers.clone();
+    async fn call(&self, request: Request, headers: HeaderMap) -> Result<Reply, A2AError> {
+        // The agent's own come first, so that its idempotency key wins over one that a client made.
+        let mut all = self.headers.clone();
+        for (name, value) in &headers {
+            all.append(name, value.clone());
+        }
+        let call =
+            CallInfo { headers: all, ..CallInfo::new(self.caller.clone(), request.operation()) };
         self.agent.call(call, request).await
     }
 
@@ -122,8 +142,12 @@ impl LocalAgent {
         &self,
         request: Request,
     ) -> Result<T, A2AError> {
-        match self.call(request).await? {
-            Reply::Response(response) => response.try_into(),
+        self.respond(request, HeaderMap::new()).await?.try_into()
+    }
+
+    async fn respond(&self, request: Request, headers: HeaderMap) -> Result<Response, A2AError> {
+        match self.call(request, headers).await? {
+            Reply::Response(response) => Ok(response),
             Reply::Stream(_) => Err(mismatch()),
         }
     }
@@ -131,11 +155,22 @@ impl LocalAgent {
     async fn events(
         &self,
         request: Request,
+        headers: HeaderMap,
     ) -> Result<BoxStream<'static, Result<Event, A2AError>>, A2AError> {
-        match self.call(request).await? {
+        match self.call(request, headers).await? {
             Reply::Stream(events) => Ok(events.boxed()),
             Reply::Response(_) => Err(mismatch()),
         }
+    }
+}
+
+impl fmt::Debug for LocalAgent {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter
+            .debug_struct("LocalAgent")
+            .field("name", &self.agent.cards.load().card.name)
+            .field("caller", &self.caller.name())
+            .finish_non_exhaustive()
     }
 }
 
