@@ -40,9 +40,11 @@ async function say(text) {
   current.turn = new Turn(log, text);
   showControls();
   try {
-    for await (const event of jsonLines(await call("send", current, text))) {
-      if (event.error) throw new Error(event.error);
-      take(current, event);
+    for await (const line of jsonLines(await call("send", current, text))) {
+      if (line.error) throw new Error(line.error);
+      if (line.answer) current.turn.showAnswer(line.answer);
+      else if ("note" in line) current.turn.showNote(line.note);
+      else take(current, line);
     }
   } catch (error) {
     current.taskId = undefined;

@@ -6,7 +6,7 @@ const MAX_RAW_EVENTS = 1000;
 
 export class Turn {
   #status = element("span.status", "sending");
-  #progress = element("span.hint");
+  #note = element("span.hint");
   #artifacts = element("div.parts");
   #message = element("div.parts");
   #summary = element("summary.hint");
@@ -15,7 +15,7 @@ export class Turn {
     "div.answer",
     this.#artifacts,
     this.#message,
-    element("p", this.#status, this.#progress),
+    element("p", this.#status, this.#note),
     this.#raw,
   );
   #artifactsById = new Map();
@@ -26,28 +26,39 @@ export class Turn {
     log.append(element("p.said", text), this.#answer);
   }
 
-  /** Shows an event, and returns the task's state if the event has one. */
+  /** Records an event, and returns the task's state if the event has one. */
   show(event) {
     this.#record(event);
-    const { message, task, statusUpdate, artifactUpdate } = event;
-    if (message) {
-      showState(this.#status, "message");
-      appendParts(this.#message, message.parts, false);
-    }
-    for (const artifact of task?.artifacts ?? []) this.#showArtifact(artifact, false);
-    if (artifactUpdate) this.#showArtifact(artifactUpdate.artifact, artifactUpdate.append);
+    const { message, task, statusUpdate } = event;
+    if (message && !this.#status.dataset.state) showState(this.#status, "message");
     const status = (task ?? statusUpdate)?.status;
-    return status && this.showStatus(status);
+    if (!status) return undefined;
+    const state = (status.state ?? "unknown").replace("TASK_STATE_", "").replaceAll("_", "-").toLowerCase();
+    showState(this.#status, state);
+    this.showNote("");
+    return state;
   }
 
-  showStatus({ state: wireName = "unknown", message }) {
-    const state = wireName.replace("TASK_STATE_", "").replaceAll("_", "-").toLowerCase();
-    const parts = message?.parts ?? [];
-    const isRunning = state === "submitted" || state === "working";
-    showState(this.#status, state);
-    this.#progress.textContent = isRunning ? parts.map((part) => part.text ?? "").join(" ") : "";
-    if (!isRunning) appendParts(this.#message, parts, false);
-    return state;
+  /** Shows progress, the reason for a failure, or a remark on the result. */
+  showNote(text) {
+    this.#note.textContent = text;
+  }
+
+  /** Shows one `AnswerUpdate`. The server has decided what belongs to the answer. */
+  showAnswer(update) {
+    if (update.message) {
+      for (const part of update.message) appendPart(this.#message, part);
+      return;
+    }
+    const [[change, { artifactId, name, parts }]] = Object.entries(update);
+    const content = this.#contentOf(artifactId, name);
+    if (change === "replace") content.replaceChildren();
+    for (const [index, part] of parts.entries()) {
+      const last = content.lastElementChild;
+      if ("text" in part && last?.matches("p")) last.append(part.text);
+      else if ("raw" in part && change === "continue" && index === 0) appendBytes(last, part.raw);
+      else appendPart(content, part);
+    }
   }
 
   fail(cause) {
@@ -55,15 +66,13 @@ export class Turn {
     this.#raw.before(element("p.error", cause));
   }
 
-  #showArtifact({ artifactId, name, parts }, append) {
+  #contentOf(artifactId, name) {
     if (!this.#artifactsById.has(artifactId)) {
       const content = element("div.parts");
       this.#artifacts.append(element("div.artifact", name && element("p.hint", name), content));
       this.#artifactsById.set(artifactId, content);
     }
-    const content = this.#artifactsById.get(artifactId);
-    if (!append) content.replaceChildren();
-    appendParts(content, parts, true);
+    return this.#artifactsById.get(artifactId);
   }
 
   #record(event) {
@@ -75,15 +84,11 @@ export class Turn {
   }
 }
 
-function appendParts(parent, parts, areChunks) {
-  for (const part of parts ?? []) {
-    const last = parent.lastElementChild;
-    if ("text" in part && areChunks && last?.matches("p")) last.append(part.text);
-    else if ("text" in part) parent.append(element("p", part.text));
-    else if ("raw" in part) appendFile(parent, part, areChunks);
-    else if ("url" in part) parent.append(element("code", part.url));
-    else appendData(parent, part);
-  }
+function appendPart(parent, part) {
+  if ("text" in part) parent.append(element("p", part.text));
+  else if ("raw" in part) appendFile(parent, part);
+  else if ("url" in part) parent.append(element("code", part.url));
+  else appendData(parent, part);
 }
 
 /** Data that follows text mostly repeats it, so it starts folded. */
@@ -99,20 +104,14 @@ function appendData(parent, { data }) {
 
 const fileChunks = new WeakMap();
 
-/** A chunk continues the file before it, unless it brings another name or media type. */
-function appendFile(parent, { raw, filename, mediaType }, isChunk) {
-  let link = parent.lastElementChild;
-  const continues =
-    isChunk &&
-    fileChunks.has(link) &&
-    (!filename || filename === link.download) &&
-    (!mediaType || mediaType === link.dataset.mediaType);
-  if (!continues) {
-    link = parent.appendChild(element("a"));
-    link.download = filename ?? "file";
-    link.dataset.mediaType = mediaType ?? "";
-    fileChunks.set(link, []);
-  }
+function appendFile(parent, { raw, filename }) {
+  const link = parent.appendChild(element("a"));
+  link.download = filename ?? "file";
+  fileChunks.set(link, []);
+  appendBytes(link, raw);
+}
+
+function appendBytes(link, raw) {
   fileChunks.get(link).push(Uint8Array.from(atob(raw), (byte) => byte.charCodeAt(0)));
   // With the agent's own media type, a file opened in a tab could run as this origin.
   const file = new Blob(fileChunks.get(link), { type: "application/octet-stream" });

@@ -15,6 +15,7 @@ mod card_file;
 mod cli;
 mod dashboard;
 mod source;
+mod status_note;
 
 pub use cli::run;
 pub use dashboard::{Dashboard, DashboardBuilder};

@@ -1,5 +1,6 @@
 //! What the end-to-end tests share: the scripted agent, raw HTTP, and peers that misbehave.
 
+mod answers;
 mod balancer;
 mod brokers;
 mod clock;
@@ -21,6 +22,7 @@ mod ways;
 use a2akit::prelude::*;
 use a2akit::{EventStream, ServerHandle};
 
+pub use answers::AnswerSample;
 pub use balancer::Balancer;
 pub use brokers::{BrokerKind, TestBroker};
 pub use clock::{MOMENT, StoppedClock};

@@ -1,6 +1,9 @@
 //! The model as it is read, written and changed.
 
+mod answer;
 mod cards;
+mod data;
+mod errors;
 mod framing;
 #[cfg(feature = "grpc")]
 mod protobuf;

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use a2akit_client::{A2AClient, Conversation};
-use a2akit_core::{ErrorKind, Id, Message, TaskState};
+use a2akit_core::{Approval, Approver, ErrorKind, Id, Message, Task, TaskState};
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use futures::TryStreamExt;
@@ -37,6 +37,8 @@ struct Chat {
     conversation: Conversation,
     /// The context of a conversation that was given up for its cancelled task.
     resumed_context: Option<Id>,
+    /// The approval that the waiting task asks this caller for.
+    approval: Option<Approval>,
     transcript: Transcript,
     interrupts: mpsc::Receiver<()>,
 }
@@ -47,6 +49,7 @@ impl ChatCommand {
         let mut chat = Chat {
             conversation: client.conversation(),
             resumed_context: None,
+            approval: None,
             client,
             transcript: Transcript::new(options.wants_json(), Some(self.save_dir)),
             interrupts: interrupts(),
@@ -92,7 +95,7 @@ impl Chat {
         if text.is_empty() {
             return Ok(());
         }
-        let mut message = Message::user(text);
+        let mut message = self.decision(text).unwrap_or_else(|| Message::user(text));
         message.context_id = self.conversation.context_id().or(self.resumed_context.clone());
         // Until the first event, there is no task to cancel.
         let mut wants_cancel = false;
@@ -112,14 +115,34 @@ impl Chat {
             }
             tokio::select! {
                 event = events.try_next() => match event.or_else(|it| self.transcript.broken(it))? {
-                    Some(event) => self.transcript.show(&event)?,
+                    Some(event) => self.transcript.show_streamed(&event, events.task())?,
                     None => break,
                 },
                 _ = self.interrupts.recv() => note_interrupt(&mut wants_cancel)?,
             }
         }
         let was_asked_for = |state| has_cancelled && state == TaskState::Canceled;
-        self.transcript.finish(events.task().filter(|task| !was_asked_for(task.state())))
+        self.transcript.finish(events.task().filter(|task| !was_asked_for(task.state())))?;
+        self.ask_for_approval(events.task());
+        Ok(())
+    }
+
+    fn ask_for_approval(&mut self, task: Option<&Task>) {
+        let pending = task.map(Approval::pending).unwrap_or_default();
+        self.approval = pending.into_iter().find(|it| it.approver == Approver::Caller);
+        if self.approval.is_some() {
+            note("Answer y to approve, or n to decline.");
+        }
+    }
+
+    /// The message that decides the pending approval, if the line is a yes or a no.
+    fn decision(&self, line: &str) -> Option<Message> {
+        let (approval, task) = (self.approval.as_ref()?, self.conversation.task_id()?);
+        match line.to_lowercase().as_str() {
+            "y" | "yes" => Some(approval.approve(task)),
+            "n" | "no" => Some(approval.decline(task)),
+            _ => None,
+        }
     }
 
     /// Cancels the task that waits for an answer, so that the next message starts another.

@@ -27,7 +27,7 @@ pub(super) fn read(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// Saves into `folder` under a name like the proposed one. It never overwrites or follows a link.
-pub(super) fn save(folder: &Path, proposed: &str, chunks: &[&[u8]]) -> Result<PathBuf> {
+pub(super) fn save(folder: &Path, proposed: &str, bytes: &[u8]) -> Result<PathBuf> {
     let (stem, extension) = safe_name(proposed);
     let attempt = || -> io::Result<PathBuf> {
         std::fs::create_dir_all(folder)?;
@@ -38,8 +38,7 @@ pub(super) fn save(folder: &Path, proposed: &str, chunks: &[&[u8]]) -> Result<Pa
                     path = folder.join(format!("{stem}-{number}{extension}"));
                 }
                 file => {
-                    let mut file = file?;
-                    chunks.iter().try_for_each(|chunk| file.write_all(chunk))?;
+                    file?.write_all(bytes)?;
                     break;
                 }
             }

@@ -3,10 +3,9 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use a2akit_core::{Event, Id, Message, Part, Task, json};
+use a2akit_core::{Data, Event, Id, Message, Part, Task};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use serde_json::Value;
 
 use super::agent::AnyAgent;
 use super::files;
@@ -30,8 +29,8 @@ pub(super) struct SendCommand {
     #[arg(long)]
     file: Vec<PathBuf>,
     /// Attach a JSON value (repeats)
-    #[arg(long, value_name = "JSON", value_parser = |text: &str| json::value(text))]
-    data: Vec<Value>,
+    #[arg(long, value_name = "JSON")]
+    data: Vec<Data>,
     /// Print the answer as it comes
     #[arg(long)]
     stream: bool,
@@ -54,9 +53,9 @@ impl SendCommand {
         let client = self.agent.client(options).await?;
         let mut transcript = Transcript::new(options.wants_json(), self.save_dir);
         let task = if self.stream {
-            transcript.follow(client.stream(message).await?).await?
+            transcript.follow_answer(client.stream(message).await?).await?
         } else {
-            let reply = client.send_message(message).await?;
+            let reply = client.send_and_wait(message).await?;
             let task = reply.task().cloned();
             transcript.show(&Event::from(reply))?;
             transcript.finish(task.as_ref())?;
@@ -90,10 +89,7 @@ fn file_part(path: &Path) -> Result<Part> {
 }
 
 fn say_how_to_go_on(task: &Task) {
-    let id = one_line(&task.id, 200);
     if task.state().is_waiting() {
-        note(format_args!("Answer with --task-id {id}"));
-    } else if !task.state().is_terminal() {
-        note(format_args!("Follow it with: a2actl task subscribe {id}"));
+        note(format_args!("Answer with --task-id {}", one_line(&task.id, 200)));
     }
 }

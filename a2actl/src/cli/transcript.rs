@@ -1,37 +1,45 @@
 //! Showing an agent's answer as it comes.
 
-use std::collections::HashMap;
 use std::path::PathBuf;
 
 use a2akit_client::EventStream;
-use a2akit_core::{Artifact, Event, Id, Part, PartContent, Task, TaskStatus};
+use a2akit_core::{AnswerUpdate, Artifact, Event, Id, LiveAnswer, Part, PartContent, Task};
 use anyhow::{Result, bail};
 use futures::TryStreamExt;
 
 use super::files;
 use super::output::{note, one_line, print, print_json, print_piece};
+use crate::status_note::status_note;
+
+const MAX_NOTE_WIDTH: usize = 2000;
 
 /// Answers and questions go to standard output, and progress to standard error.
 pub(super) struct Transcript {
     as_json: bool,
     save_dir: Option<PathBuf>,
+    answer: LiveAnswer,
     /// The artifact whose text has left the line unfinished.
     open_artifact: Option<Id>,
-    /// What has been shown of each task's artifacts. A later turn repeats or revises it.
-    shown: HashMap<(Id, Id), Vec<Part>>,
-    /// The artifacts that this turn has changed, whose files are saved once they are whole.
-    changed: Vec<Id>,
 }
 
 impl Transcript {
     pub fn new(as_json: bool, save_dir: Option<PathBuf>) -> Self {
-        Self { as_json, save_dir, open_artifact: None, shown: HashMap::new(), changed: Vec::new() }
+        Self { as_json, save_dir, answer: LiveAnswer::default(), open_artifact: None }
     }
 
-    /// Shows a whole stream. A task that fails, or is rejected or cancelled, is an error.
+    /// Shows a subscription, which opens with the task as it stands.
     pub async fn follow(&mut self, mut events: EventStream) -> Result<Option<Task>> {
+        if let Some(first) = events.try_next().await? {
+            self.show_streamed(&first, events.task())?;
+            self.show_closing_message(events.task())?;
+        }
+        self.follow_answer(events).await
+    }
+
+    /// Shows the stream of a send. A task that fails, or is rejected or cancelled, is an error.
+    pub async fn follow_answer(&mut self, mut events: EventStream) -> Result<Option<Task>> {
         while let Some(event) = events.try_next().await.or_else(|error| self.broken(error))? {
-            self.show(&event)?;
+            self.show_streamed(&event, events.task())?;
         }
         self.finish(events.task())?;
         Ok(events.into_task())
@@ -42,81 +50,95 @@ impl Transcript {
         self.end_line().and(Err(error.into()))
     }
 
+    /// Shows a message or a task that has come whole.
     pub fn show(&mut self, event: &Event) -> Result<()> {
-        if self.as_json {
-            print_json(event)?;
-        }
-        match event {
-            Event::Message(message) => self.show_message(&message.parts),
-            Event::Task(task) => {
-                for artifact in &task.artifacts {
-                    let shown = self.shown.get(&(task.id.clone(), artifact.artifact_id.clone()));
-                    let skip =
-                        shown.filter(|shown| artifact.parts.starts_with(shown)).map(Vec::len);
-                    self.show_artifact(&task.id, artifact, skip.unwrap_or(0), skip.is_some())?;
-                }
-                self.show_status(&task.status)
-            }
-            Event::StatusUpdate(update) => self.show_status(&update.status),
-            Event::ArtifactUpdate(update) => {
-                self.show_artifact(&update.task_id, &update.artifact, 0, update.append)
-            }
-        }
+        let task = if let Event::Task(task) = event { Some(task) } else { None };
+        self.show_content(event, task)?;
+        self.show_closing_message(task)?;
+        self.show_state(task)
+    }
+
+    /// Shows one event of a stream. `task` is the stream's task with that event applied.
+    pub fn show_streamed(&mut self, event: &Event, task: Option<&Task>) -> Result<()> {
+        self.show_content(event, task)?;
+        self.show_state(task.filter(|_| event.status().is_some()))
     }
 
     /// Ends a turn, and saves its files. A task that did not succeed is an error.
     pub fn finish(&mut self, task: Option<&Task>) -> Result<()> {
+        self.show_closing_message(task)?;
         self.end_line()?;
-        let changed = std::mem::take(&mut self.changed);
-        let Some(task) = task else { return Ok(()) };
-        if task.state().is_failure() {
-            let reason = one_line(&task.status.text(), 2000);
+        let changed: Vec<Artifact> = self.answer.end_turn().cloned().collect();
+        if let Some(task) = task.filter(|task| task.state().is_failure()) {
+            let reason = one_line(&task.status.text(), MAX_NOTE_WIDTH);
             let words = format!("task {} ended as {}: {reason}", task.id, task.state());
             bail!("{}", words.trim_end_matches(": "));
         }
-        for artifact in task.artifacts.iter().filter(|it| changed.contains(&it.artifact_id)) {
+        for artifact in &changed {
             self.save_files(&artifact.parts, artifact.name.as_deref().unwrap_or_default())?;
         }
         Ok(())
     }
 
-    fn show_status(&mut self, status: &TaskStatus) -> Result<()> {
-        self.end_line()?;
-        let is_answer = status.state.is_settled() && !status.state.is_failure();
-        if let Some(message) = status.message.as_ref().filter(|_| is_answer) {
-            self.show_message(&message.parts)?;
+    fn show_content(&mut self, event: &Event, task: Option<&Task>) -> Result<()> {
+        if self.as_json {
+            print_json(event)?;
         }
-        if !self.as_json {
-            let progress = if status.state.is_settled() { "".into() } else { status.text() };
-            note(format!("[{}] {}", status.state, one_line(&progress, 2000)).trim_end());
+        self.answer.update(event, task).into_iter().try_for_each(|update| self.show_update(update))
+    }
+
+    fn show_closing_message(&mut self, task: Option<&Task>) -> Result<()> {
+        match task.and_then(|task| self.answer.closing_message(task)) {
+            Some(update) => self.show_update(update),
+            None => Ok(()),
         }
+    }
+
+    fn show_state(&mut self, task: Option<&Task>) -> Result<()> {
+        let Some(task) = task.filter(|_| !self.as_json) else { return Ok(()) };
+        // The reason for a failure is in the error.
+        let words = if task.state().is_failure() { String::new() } else { status_note(task) };
+        if task.state().is_settled() {
+            self.end_line()?;
+        } else if self.open_artifact.is_some() {
+            // A line break in the middle of the text would be part of what a pipe gets.
+            if words.is_empty() {
+                return Ok(());
+            }
+            note("");
+        }
+        note(format!("[{}] {}", task.state(), one_line(&words, MAX_NOTE_WIDTH)).trim_end());
         Ok(())
     }
 
-    fn show_artifact(&mut self, task: &Id, it: &Artifact, skip: usize, append: bool) -> Result<()> {
-        let parts = it.parts.get(skip..).unwrap_or_default();
-        let shown = self.shown.entry((task.clone(), it.artifact_id.clone())).or_default();
-        if !append {
-            shown.clear();
+    fn show_update(&mut self, update: AnswerUpdate) -> Result<()> {
+        match update {
+            AnswerUpdate::Begin(artifact)
+            | AnswerUpdate::Continue(artifact)
+            | AnswerUpdate::Add(artifact) => {
+                if self.open_artifact.as_ref() != Some(&artifact.artifact_id) {
+                    self.end_line()?;
+                }
+                self.show_parts(&artifact.parts, &artifact.artifact_id)
+            }
+            AnswerUpdate::Replace(artifact) => {
+                self.end_line()?;
+                if !self.as_json {
+                    note("[replaced] The agent has revised its output:");
+                }
+                self.show_parts(&artifact.parts, &artifact.artifact_id)
+            }
+            AnswerUpdate::Message(parts) => {
+                self.end_line()?;
+                // A message never comes in chunks, so each part is a line of its own.
+                for part in parts.chunks(1) {
+                    self.show_parts(part, &Id::default())?;
+                    self.end_line()?;
+                }
+                self.save_files(&parts, "")
+            }
+            _ => Ok(()),
         }
-        shown.extend_from_slice(parts);
-        if !parts.is_empty() && !self.changed.contains(&it.artifact_id) {
-            self.changed.push(it.artifact_id.clone());
-        }
-        if !append || self.open_artifact.as_ref() != Some(&it.artifact_id) {
-            self.end_line()?;
-        }
-        self.show_parts(parts, &it.artifact_id)
-    }
-
-    fn show_message(&mut self, parts: &[Part]) -> Result<()> {
-        self.end_line()?;
-        // A message never comes in chunks, so each part is a line or a file of its own.
-        parts.chunks(1).try_for_each(|part| {
-            self.show_parts(part, &Id::default())?;
-            self.end_line()?;
-            self.save_files(part, "")
-        })
     }
 
     fn show_parts(&mut self, parts: &[Part], artifact: &Id) -> Result<()> {
@@ -141,22 +163,14 @@ impl Transcript {
         self.open_artifact.take().map_or(Ok(()), |_| print(""))
     }
 
-    /// Neighbouring parts are chunks of one file, unless one brings another name or media type.
-    fn save_files(&self, mut parts: &[Part], default_name: &str) -> Result<()> {
-        while let Some(start) = parts.iter().position(|part| part.as_raw().is_some()) {
-            let Part { filename: name, media_type, .. } = &parts[start];
-            let continues = |part: &&Part| {
-                (part.filename.is_none() || part.filename == *name)
-                    && (part.media_type.is_none() || part.media_type == *media_type)
-            };
-            let chunks = parts[start..].iter().take_while(continues);
-            let chunks: Vec<&[u8]> = chunks.map_while(|part| Some(&part.as_raw()?[..])).collect();
-            parts = &parts[start + chunks.len()..];
-            let name = name.as_deref().unwrap_or(default_name);
-            let size: usize = chunks.iter().map(|chunk| chunk.len()).sum();
+    /// Each part is a file of its own, as chunks have been joined by now.
+    fn save_files(&self, parts: &[Part], default_name: &str) -> Result<()> {
+        for part in parts {
+            let Some(bytes) = part.as_raw() else { continue };
+            let (name, size) = (part.filename.as_deref().unwrap_or(default_name), bytes.len());
             match &self.save_dir {
                 Some(folder) => {
-                    let path = files::save(folder, name, &chunks)?;
+                    let path = files::save(folder, name, bytes)?;
                     note(format_args!("[file] saved {} ({size} bytes)", path.display()));
                 }
                 None if self.as_json => {}

@@ -2,19 +2,20 @@
 
 use std::convert::Infallible;
 
-use a2akit_client::A2AClient;
-use a2akit_core::{Id, Message, Secret, Task, json};
+use a2akit_client::{A2AClient, EventStream};
+use a2akit_core::{AnswerUpdate, Id, LiveAnswer, Message, Secret, Task, json};
 use a2akit_mqtt_registry::{BrokerOptions, Directory, Query};
 use axum::Json;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use futures::StreamExt;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::body::Body;
 use super::error::Result;
 use super::{Shared, State};
 use crate::caller::Caller;
+use crate::status_note::status_note;
 
 /// The unit in which the chat makes up an address for each of its connections to a broker.
 pub(crate) const CHAT_UNIT: &str = "a2actl/dashboard";
@@ -62,20 +63,61 @@ impl Call {
     }
 }
 
-/// Answers with one event a line. A stream that breaks ends with `{"error": "…"}`.
+/// A line of the reply that is not an event of the agent's.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+enum Line {
+    /// What the event before it adds to the answer.
+    Answer(AnswerUpdate),
+    /// The words beside the state that the event before it has set.
+    Note(String),
+    /// Why the stream has broken.
+    Error(String),
+}
+
+/// Turns a stream into lines of JSON: each event, and then what the page is to show for it.
+struct Lines {
+    events: EventStream,
+    answer: LiveAnswer,
+}
+
+impl Lines {
+    /// The lines for the next event, or `None` at the end.
+    async fn next(&mut self) -> Option<Vec<u8>> {
+        let mut text = Vec::new();
+        let event = self.events.next().await;
+        let task = self.events.task();
+        match event {
+            Some(Ok(event)) => {
+                write_line(&mut text, &event);
+                for update in self.answer.update(&event, task) {
+                    write_line(&mut text, &Line::Answer(update));
+                }
+                if let Some(task) = task.filter(|_| event.status().is_some()) {
+                    write_line(&mut text, &Line::Note(status_note(task)));
+                }
+            }
+            Some(Err(error)) => write_line(&mut text, &Line::Error(error.to_string())),
+            None => write_line(&mut text, &Line::Answer(self.answer.closing_message(task?)?)),
+        }
+        Some(text)
+    }
+}
+
+fn write_line(text: &mut Vec<u8>, value: &impl Serialize) {
+    json::write(text, value);
+    text.push(b'\n');
+}
+
+/// Answers with one JSON object a line: an event, or a [`Line`].
 pub(super) async fn send(shared: State, Body(call): Body<Call>) -> Result<impl IntoResponse> {
     let client = call.client(&shared).await?;
     let mut message = Message::user(call.text);
     (message.context_id, message.task_id) =
         (call.context_id.map(Id::from), call.task_id.map(Id::from));
-    let lines = client.stream(message).await?.map(|event| {
-        let mut line = Vec::new();
-        match event {
-            Ok(event) => json::write(&mut line, &event),
-            Err(error) => json::write(&mut line, &serde_json::json!({"error": error.to_string()})),
-        }
-        line.push(b'\n');
-        Ok::<_, Infallible>(line)
+    let lines = Lines { events: client.stream(message).await?, answer: LiveAnswer::default() };
+    let lines = futures::stream::unfold(lines, async |mut lines| {
+        Some((Ok::<_, Infallible>(lines.next().await?), lines))
     });
     Ok(([(CONTENT_TYPE, "application/x-ndjson")], axum::body::Body::from_stream(lines)))
 }

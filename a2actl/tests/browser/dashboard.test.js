@@ -226,6 +226,41 @@ test("the chat keeps a message's parts apart, and its large numbers exact", asyn
   assert.match(await answer.locator(".parts pre").textContent(), /9007199254740993/);
 });
 
+test("the chat shows the answer once, without reasoning, and joins only appended chunks", async (t) => {
+  const chunk = (artifactId, parts, append) => ({
+    artifactUpdate: { taskId: "t", artifact: { artifactId, parts }, append },
+  });
+  const message = { messageId: "m", role: "ROLE_AGENT", parts: [{ text: "Ten degrees." }] };
+  const events = [
+    chunk("text", [{ text: "Hmm.", metadata: { adk_thought: true } }, { text: "Two " }], false),
+    chunk("text", [{ text: "Ten " }], false),
+    chunk("text", [{ text: "degrees." }], true),
+    chunk("files", [{ raw: "YQ==" }, { raw: "YmI=" }], false),
+    chunk("files", [{ raw: "YmI=" }], true),
+    { statusUpdate: { taskId: "t", status: { state: "TASK_STATE_COMPLETED", message } } },
+  ];
+  const agent = createServer((_, response) => {
+    response.setHeader("content-type", "text/event-stream");
+    response.end(events.map((result) => `data: ${JSON.stringify({ id: 1, result })}\n\n`).join(""));
+  }).listen(0, "127.0.0.1");
+  t.after(() => agent.close());
+  await once(agent, "listening");
+  const url = `http://127.0.0.1:${agent.address().port}`;
+  const supportedInterfaces = [{ url, protocolBinding: "JSONRPC", protocolVersion: "1.0" }];
+  const broker = await startBroker(t);
+  const streams = { url: undefined, supportedInterfaces, capabilities: { streaming: true } };
+  await register(broker, "a/b/c", { ...card("Chunks"), ...streams });
+  const page = await visit(t, browser, broker.dashboard);
+  await press(page, "Chat a/b/c");
+  const answer = await say(page, "Hello");
+  await shows(answer.locator(".status"), "completed");
+  assert.deepEqual(await answer.locator(".parts > p").allTextContents(), ["Ten degrees."]);
+  assert.deepEqual(await answer.locator(".parts > a").allTextContents(), [
+    "file (1 bytes)",
+    "file (4 bytes)",
+  ]);
+});
+
 test("markup in a card stays text, by keyboard on a narrow dark screen", async (t) => {
   const broker = await startBroker(t);
   await register(broker, "a/b/c", card(MARKUP, MARKUP));

@@ -1,6 +1,7 @@
 //! a2actl against its own broker.
 
 mod admin_api;
+mod answers;
 mod broker;
 mod calls;
 mod cards;
