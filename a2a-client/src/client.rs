@@ -291,15 +291,23 @@ impl A2AClient {
                     A2AError::new(ErrorKind::UnsupportedOperation, problem).with_task_id(task.id),
                 ));
             }
-            if task.state().is_waiting() {
+            let streamed = if task.state().is_waiting() {
                 tokio::time::sleep(QUEUE_PAUSE).await;
+                None
             } else {
-                EventStream::answer(route.clone(), task.clone().into(), None)
-                    .try_for_each(async |_| Ok(()))
-                    .await?;
-            }
-            let got = route.call(Request::GetTask((&task.id).into()), Call::unary).await;
-            task = got.map_err(|error| about_task(error, Some(&task.id)))?.0;
+                let mut events = EventStream::answer(route.clone(), task.clone().into(), None);
+                while events.try_next().await?.is_some() {}
+                events.into_task().filter(|task| !is_queued(task))
+            };
+            // The stored task has the whole history. But an agent that was stopping may have exited
+            // with the stream's end, and then the stream's task is the answer.
+            task = match route.call(Request::GetTask((&task.id).into()), Call::unary).await {
+                Ok((stored, _)) => stored,
+                Err(error) => streamed.ok_or_else(|| {
+                    let problem = format!("its outcome is unknown: {}", error.message());
+                    about_task(error.restated(ErrorKind::OutcomeUnknown, problem), Some(&task.id))
+                })?,
+            };
         }
         Ok(SendMessageResponse::Task(task))
     }

@@ -131,7 +131,8 @@ impl Route {
         let about = request.task_id().or(request.context_id());
         let any_agent_will_do = !self.is_pinned && is_send && about.is_none();
         let mut peer = self.home_of(about);
-        let (mut delays, series) = (delays.build(), Arc::<Series>::default());
+        let mut delays = delays.build();
+        let series = Arc::new(Series { is_keyed: self.send_key.is_some(), ..Series::default() });
         let retry_key = match (&mut request, &self.send_key) {
             (Request::SendMessage(send) | Request::SendStreamingMessage(send), Some(key)) => {
                 // A repeat must be the same request, down to the ids that are otherwise random.

@@ -39,14 +39,10 @@ impl AgentAddress {
         Self::made_up(self.org(), self.unit(), &format!("{}.look", self.agent()))
     }
 
-    /// The client id for which the processes that stand by compete. Access rules see it as a look.
-    pub(crate) fn ballot(&self) -> Self {
-        Self(format!("{self}.look-next").into())
-    }
-
-    /// A fresh client id, under which a process that has left this address sends its last replies.
-    pub(crate) fn drain(&self) -> Self {
-        Self::made_up(self.org(), self.unit(), &format!("{}.drain", self.agent()))
+    /// The client id of the process with this instance id, while it does not hold this address.
+    /// Access rules see it as a [`look`](Self::look).
+    pub(crate) fn standby(&self, instance: &str) -> Self {
+        Self(format!("{self}.look-{instance}").into())
     }
 
     /// The organization, such as `com.example`.

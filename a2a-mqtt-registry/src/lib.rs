@@ -45,6 +45,6 @@ pub use discovery::directory::{
 pub use discovery::editor::CardEditor;
 pub use discovery::presence::{AgentStatus, StatusSource};
 pub use discovery::registration::{
-    Departure, Registration, RegistrationOptions, RegistrationState,
+    CardRefresher, Departure, EventPublisher, Registration, RegistrationOptions, RegistrationState,
 };
 pub use discovery::validation::{CardProblem, CardReport, card_object, card_problems};

@@ -1,5 +1,7 @@
 //! Calls through a broker, when things are slow, large or broken.
 
+mod deploys;
+
 use std::time::Duration;
 
 use a2akit::calls::CallTimeouts;

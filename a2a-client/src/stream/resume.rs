@@ -38,12 +38,22 @@ pub(crate) async fn resume(
         }
     };
     route.call_with(request, delays, attempt).await.and_then(|(last, _)| last).map_err(|cause| {
-        let kind =
-            if cause.kind().is_transient() { ErrorKind::ConnectionLost } else { cause.kind() };
-        let problem = format!("the stream of task {task_id} broke, and could not be resumed");
+        // Through a broker, the agent's successor answers for a task that was lost with its process.
+        let kind = match cause.kind() {
+            _ if route.peer().is_on_broker() && is_out_of_reach(&cause) => ErrorKind::OutcomeUnknown,
+            kind if kind.is_transient() => ErrorKind::ConnectionLost,
+            kind => kind,
+        };
+        let problem = format!(
+            "the stream of task {task_id} broke, and could not be resumed, so its outcome is unknown"
+        );
         let error = A2AError::new(kind, problem).with_retry_after(cause.retry_after());
         remote(error.with_task_id(task_id).with_source(cause))
     })
+}
+
+fn is_out_of_reach(cause: &A2AError) -> bool {
+    cause.kind().is_transient() || cause.kind() == ErrorKind::TaskNotFound
 }
 
 async fn subscribe_or_get(call: Call, task_id: &Id) -> Result<(Task, Option<Events>), A2AError> {

@@ -26,6 +26,9 @@ pub(crate) struct Series {
     pub(crate) is_repeat: AtomicBool,
     /// The ids of a new task and its context, for a binding on which the requester names them.
     pub(crate) new_ids: OnceLock<[Id; 2]>,
+    /// Whether the user gave an idempotency key, under which another process may repeat the call.
+    #[cfg_attr(not(feature = "mqtt"), expect(dead_code))]
+    pub(crate) is_keyed: bool,
 }
 
 impl Call {

@@ -6,7 +6,7 @@ use a2akit_core::jsonrpc::{self, Received};
 use a2akit_core::protocol::{IDEMPOTENCY_HEADER, Version};
 use a2akit_core::{A2AError, ErrorKind, Event, Id, Operation, Request, Response, json};
 use a2akit_mqtt_registry::calls::{
-    AUTHORIZATION, Outgoing, POOL_EXTENSION, POOL_PARAMETER, Replies,
+    AUTHORIZATION, Outgoing, POOL_EXTENSION, POOL_PARAMETER, Replies, RequestKind,
 };
 use futures::StreamExt;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
@@ -42,8 +42,9 @@ pub(super) async fn unary(call: &Call, headers: HeaderMap) -> Result<Response, A
 async fn answer(call: &Call, mut replies: Replies) -> Result<Response, A2AError> {
     let blocks = call.request.as_send().is_some_and(|send| !send.configuration.return_immediately);
     let mut built = TaskBuilder::new(call.peer.network.settings.reply_bytes);
-    while let Some(payload) = replies.next().await? {
-        match read_event(&payload, &call.peer.network)? {
+    let mut event = first_event(&mut replies, &call.peer.network).await?;
+    loop {
+        match event {
             Event::Message(message) if built.task.is_none() => {
                 return Ok(Response::SentMessage(message.into()));
             }
@@ -53,51 +54,93 @@ async fn answer(call: &Call, mut replies: Replies) -> Result<Response, A2AError>
         if let Some(task) = built.task.take_if(|task| task.state().is_settled() || !blocks) {
             return Ok(Response::SentTask(task.into()));
         }
+        event = match next_event(&mut replies, &call.peer.network).await {
+            Ok(Some(event)) => event,
+            Ok(None) => return Err(invalid_response("ended before its task did")),
+            // The message has been taken, so it must not be sent again.
+            Err(error) if error.kind().is_transient() => {
+                return Err(replies.request().outcome_unknown(error));
+            }
+            Err(error) => return Err(error),
+        };
     }
-    Err(invalid_response("ended before its task did"))
+}
+
+/// The first reply, which tells whether the agent has taken the request.
+async fn first_event(replies: &mut Replies, network: &Network) -> Result<Event, A2AError> {
+    let error = match next_event(replies, network).await {
+        Ok(Some(event)) => {
+            replies.keep_context_here();
+            return Ok(event);
+        }
+        Ok(None) => return Err(invalid_response("is empty")),
+        Err(error) => error,
+    };
+    // After each of these the message would be sent again, perhaps to another process.
+    let may_have_run = match error.kind() {
+        // A refusal speaks only for the latest attempt.
+        ErrorKind::Unavailable | ErrorKind::RateLimited | ErrorKind::Unauthenticated => {
+            replies.was_repeated()
+        }
+        kind => kind.is_transient(),
+    };
+    if may_have_run && replies.request().kind != RequestKind::Idempotent {
+        return Err(replies.request().outcome_unknown(error));
+    }
+    Err(error)
+}
+
+async fn next_event(replies: &mut Replies, network: &Network) -> Result<Option<Event>, A2AError> {
+    replies.next().await?.map(|payload| read_event(&payload, network)).transpose()
 }
 
 pub(super) async fn stream(call: &Call, headers: HeaderMap) -> Result<Events, A2AError> {
     let network = call.peer.network.clone();
-    let events = futures::stream::try_unfold(
-        (Some(publish(call, headers).await?), network),
-        |(replies, network)| async {
-            let Some(mut replies) = replies else { return Ok(None) };
-            let Some(payload) = replies.next().await? else { return Ok(None) };
-            let event = read_event(&payload, &network)?;
-            let is_final =
-                matches!(&event, Event::StatusUpdate(update) if update.status.state.is_settled());
-            Ok(Some((event, ((!is_final).then_some(replies), network))))
-        },
-    );
-    Ok(events.boxed())
+    let mut replies = publish(call, headers).await?;
+    let first = first_event(&mut replies, &network).await?;
+    let rest = (!is_final(&first)).then_some((replies, network));
+    let rest = futures::stream::try_unfold(rest, |state| async {
+        let Some((mut replies, network)) = state else { return Ok(None) };
+        let Some(event) = next_event(&mut replies, &network).await? else { return Ok(None) };
+        let rest = (!is_final(&event)).then_some((replies, network));
+        Ok(Some((event, rest)))
+    });
+    Ok(futures::stream::iter([Ok(first)]).chain(rest).boxed())
+}
+
+/// By the profile, a status update that leaves the task ended or waiting ends its stream.
+fn is_final(event: &Event) -> bool {
+    matches!(event, Event::StatusUpdate(update) if update.status.state.is_settled())
 }
 
 async fn publish(call: &Call, headers: HeaderMap) -> Result<Replies, A2AError> {
     let listing =
         call.peer.listing.as_ref().ok_or_else(|| invalid_response("has no broker to come by"))?;
-    let begins_task = call.request.as_send().is_some() && call.request.task_id().is_none();
-    let named = begins_task.then(|| with_new_ids(&call.request, &call.series.new_ids));
+    let kind = match (call.request.as_send(), call.request.task_id()) {
+        (Some(_), None) => RequestKind::NewTask,
+        (Some(_), Some(_)) => RequestKind::FollowUp,
+        (None, _) => RequestKind::Idempotent,
+    };
+    let named =
+        (kind == RequestKind::NewTask).then(|| with_new_ids(&call.request, &call.series.new_ids));
     let request = named.as_ref().unwrap_or(&call.request);
     let mut payload = Vec::with_capacity(512);
     jsonrpc::write_call(&mut payload, 1, request, Version::V1_0)?;
 
-    let pool = call
-        .peer
-        .card
-        .capabilities
-        .extensions
-        .iter()
-        .find(|it| begins_task && it.uri == POOL_EXTENSION);
+    // A later process that repeats a keyed send would not know which member of the pool had it.
+    let extensions = &call.peer.card.capabilities.extensions;
+    let pool = extensions.iter().find(|it| it.uri == POOL_EXTENSION && !call.series.is_keyed);
     let unit = format!("{}/{}", listing.address.org(), listing.address.unit());
     let outgoing = Outgoing {
         to: listing.address.clone(),
+        kind,
         may_go_elsewhere: call.peer.provider.is_none()
             || call.peer.network.provider(&call.peer.url, Some(&unit)).is_some(),
         pool: pool.and_then(|extension| {
             extension.params.get(POOL_PARAMETER)?.as_str().map(str::to_owned)
         }),
-        ids: request.task_id().into_iter().chain(request.context_id()).cloned().collect(),
+        task_id: request.task_id().cloned(),
+        context_id: request.context_id().cloned(),
         payload: payload.into(),
         properties: user_properties(&headers)?,
         timeouts: call.peer.network.settings.mqtt_timeouts,

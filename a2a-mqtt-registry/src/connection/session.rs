@@ -77,11 +77,6 @@ impl Connection {
         Ok(Self { sender, inbox, driver, has_will })
     }
 
-    /// The largest packet that the broker takes. A larger one costs the connection.
-    pub fn max_packet_bytes(&self) -> usize {
-        self.sender.max_packet_bytes
-    }
-
     /// Queues requests back to back: the driver reads nothing until all are in its queue.
     pub fn send<const N: usize>(&self, requests: [Request; N]) -> [Receipt; N] {
         self.sender.send(requests)

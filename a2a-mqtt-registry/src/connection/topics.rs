@@ -11,6 +11,7 @@ pub(crate) struct Topics {
     discovery: String,
     request: String,
     reply: String,
+    event: String,
 }
 
 impl Topics {
@@ -27,6 +28,7 @@ impl Topics {
             discovery: format!("{prefix}/discovery/"),
             request: format!("{prefix}/request/"),
             reply: format!("{prefix}/reply/"),
+            event: format!("{prefix}/event/"),
         })
     }
 
@@ -51,6 +53,10 @@ impl Topics {
 
     pub fn requests(&self, agent: &AgentAddress) -> String {
         format!("{}{agent}", self.request)
+    }
+
+    pub fn events(&self, agent: &AgentAddress) -> String {
+        format!("{}{agent}", self.event)
     }
 
     /// The request topic of a pool in the unit of `member`.

@@ -12,7 +12,6 @@ const STATUS: &str = AgentStatus::PROPERTY;
 const STATUS_SOURCE: &str = StatusSource::PROPERTY;
 const INSTANCE: &str = "a2a-instance";
 const SINCE: &str = "a2a-since";
-const LEAVING: &str = "a2a-leaving";
 
 /// Whether an agent was connected when its card was last published. This is only advice.
 ///
@@ -110,8 +109,6 @@ pub(crate) struct Presence<'a> {
     pub instance: Option<&'a str>,
     /// When that process connected, in seconds of Unix time.
     pub since: Option<u64>,
-    /// Whether that process is stopping, and asks a replica to take over.
-    pub is_leaving: bool,
 }
 
 impl<'a> Presence<'a> {
@@ -122,7 +119,6 @@ impl<'a> Presence<'a> {
             source: first(STATUS_SOURCE).and_then(StatusSource::named),
             instance: first(INSTANCE),
             since: first(SINCE).and_then(|seconds| seconds.parse().ok()),
-            is_leaving: first(LEAVING) == Some("true"),
         }
     }
 
@@ -133,7 +129,6 @@ impl<'a> Presence<'a> {
             (STATUS_SOURCE, self.source.map(StatusSource::as_str)),
             (INSTANCE, self.instance),
             (SINCE, since.as_deref()),
-            (LEAVING, self.is_leaving.then_some("true")),
         ]
         .into_iter()
         .filter_map(|(key, value)| Some((key.to_owned(), value?.to_owned())))

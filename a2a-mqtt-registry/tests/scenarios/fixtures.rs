@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use a2akit_core::{A2AError, AgentCard, AgentInterface, AgentSkill};
+use a2akit_mqtt_registry::calls::Replier;
 use a2akit_mqtt_registry::{
     AgentAddress, AgentEntry, BrokerOptions, Directory, DirectoryEvent, DirectoryWatch, Query,
     Registration, RegistrationOptions, RegistrationState,
@@ -106,6 +107,12 @@ pub async fn register(broker: impl Into<BrokerOptions>, name: &str) -> Registrat
 
 pub async fn reaches(registration: &Registration, wanted: RegistrationState) {
     in_time(registration.watch().wait_for(|state| *state == wanted)).await.unwrap();
+}
+
+/// Sends these texts as replies that more will follow.
+pub async fn say<'a>(replier: &mut Replier, texts: impl IntoIterator<Item = &'a str>) {
+    let texts: Vec<_> = texts.into_iter().map(String::from).collect();
+    replier.send_all(texts, |text, buffer| buffer.extend(text.as_bytes())).await.unwrap();
 }
 
 pub fn listed(directory: &Directory, query: Query) -> Vec<String> {

@@ -1,14 +1,17 @@
 use std::process::Stdio;
 
-use a2akit_core::AgentInterface;
+use a2akit_core::{AgentInterface, ErrorKind};
 use a2akit_mqtt_registry::RegistrationState::{Connecting, Deleted, Registered, Stopped};
 use a2akit_mqtt_registry::{
     AgentStatus, BrokerOptions, Directory, Query, Registration, StatusSource,
 };
+use rumqttc::v5::mqttbytes::QoS;
+use rumqttc::v5::mqttbytes::v5::Filter;
+use tokio::sync::watch;
 
 use super::fixtures::*;
 use super::proxy::Proxy;
-use super::raw_client::{in_time, property};
+use super::raw_client::{RawClient, in_time, property};
 use crate::TestBroker;
 
 #[tokio::test]
@@ -31,6 +34,36 @@ async fn a_card_is_retained_from_start_to_shutdown() {
     registration.shutdown().await;
     assert_eq!(*state.borrow(), Stopped);
     assert_eq!(port.retained_card().await, None);
+}
+
+#[tokio::test]
+async fn a_card_is_replaced_while_the_agent_stays_online() {
+    let (port, _broker) = broker().await;
+    let (replace, name) = watch::channel("First".to_owned());
+    let named = move |_| card(&name.borrow(), "greetings", &[]);
+    let registration = Registration::start(greeter_options(port.url()), named).await.unwrap();
+    let mut events = changes(&port.directory().await).await;
+
+    replace.send_replace("x".repeat(70_000));
+    let error = registration.card_refresher().refresh().await.unwrap_err();
+    assert_error(&error, ErrorKind::LimitExceeded, "an MQTT will holds");
+    replace.send_replace("Second".to_owned());
+    registration.card_refresher().refresh().await.unwrap();
+    assert_eq!(port.retained_name().await, "Second");
+    assert_eq!(next_event(&mut events).await, format!("updated {GREETER} online"));
+}
+
+#[tokio::test]
+async fn events_are_published_by_a_holder_and_by_a_standby() {
+    let (port, _broker) = broker().await;
+    let [standby, holder] = super::replicas::replicas(&port).await;
+    holder.event_publisher().publish("unheard").await.unwrap();
+    let mut reader = RawClient::connect(port.address).await;
+    reader.subscribe(Filter::new(format!("$a2a/v1/event/{GREETER}"), QoS::AtMostOnce)).await;
+    for (registration, text) in [(&holder, "one"), (&standby, "two")] {
+        registration.event_publisher().publish(text).await.unwrap();
+        assert_eq!(reader.next_message().await.payload, text);
+    }
 }
 
 #[tokio::test]

@@ -7,10 +7,10 @@ use a2akit_mqtt_registry::Departure::{self, LastReplica, OthersRemain};
 use a2akit_mqtt_registry::Registration;
 use a2akit_mqtt_registry::RegistrationState::{Registered, StandingBy};
 use a2akit_mqtt_registry::calls::{IncomingRequest, Responder};
-use futures::future::{BoxFuture, select_all};
+use futures::future::BoxFuture;
 use rumqttc::v5::mqttbytes::QoS;
 use rumqttc::v5::mqttbytes::v5::{ConnectReturnCode, Filter, Packet, Publish, PublishProperties};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio::time::{sleep, timeout};
 
 use super::fixtures::*;
@@ -53,64 +53,81 @@ async fn recorder(port: &Port) -> RawClient {
     client
 }
 
-/// Checks that one of `standing_by` takes the address for good, and that no other ever did.
-async fn assert_one_successor(standing_by: &[Registration], mut recorder: RawClient) {
-    let registered = standing_by.iter().map(|it| Box::pin(reaches(it, Registered)));
-    let (_, winner, _) = select_all(registered).await;
-    // That nothing happens has no event, so this outlasts the longest wait before a takeover.
-    let mut state = standing_by[winner].watch();
-    assert!(timeout(Duration::from_secs(4), state.wait_for(|it| *it != Registered)).await.is_err());
-
-    let name = winner.to_string();
-    for message in recorder.exchange([]).await {
-        let card: serde_json::Value = serde_json::from_slice(&message.payload).expect("cleared");
-        let is_claim = property(&message, "a2a-status") == Some("online")
-            && property(&message, "a2a-leaving").is_none();
-        assert!(!is_claim || card["name"] == name, "{card} beside {winner}");
-    }
-    let others = standing_by.iter().filter(|it| it.state() == StandingBy);
-    assert_eq!(others.count(), standing_by.len() - 1);
+/// A replica that goes by a lease, with the means to grant it.
+async fn leased(url: &str, name: &str, has_lease: bool) -> (Registration, watch::Sender<bool>) {
+    let (grant, lease) = watch::channel(has_lease);
+    let options = greeter_options(url).lease(lease);
+    (start(options, card(name, "greetings", &[])).await.unwrap(), grant)
 }
 
 #[tokio::test]
-async fn one_replica_succeeds_a_holder_that_stops() {
+async fn only_the_replica_with_the_lease_takes_the_address() {
     let (port, _broker) = broker().await;
-    let [a, b, c, holder] = replicas(&port).await;
-    let (standing_by, recorder) = ([a, b, c], recorder(&port).await);
+    let (holder, _held) = leased(&port.url(), "Holder", true).await;
+    let (other, _never) = leased(&port.url(), "Other", false).await;
+    let (successor, grant) = leased(&port.url(), "Successor", false).await;
+    assert_eq!([holder.state(), successor.state()], [Registered, StandingBy]);
+
+    // That nothing happens has no event, so this outlasts the longest wait before a takeover.
     leave(holder, OthersRemain).await;
-    assert_one_successor(&standing_by, recorder).await;
-    assert_eq!(retained_status(&port).await.unwrap(), "online");
+    let mut recorder = recorder(&port).await;
+    sleep(Duration::from_secs(4)).await;
+    assert_eq!(recorder.exchange([]).await, []);
+
+    grant.send_replace(true);
+    reaches(&successor, Registered).await;
+    assert_eq!((&*port.retained_name().await, other.state()), ("Successor", StandingBy));
 }
 
 #[tokio::test]
-async fn one_replica_succeeds_a_holder_that_dies() {
+async fn a_replica_that_loses_the_lease_serves_until_the_next_holder_connects() {
+    let (port, _broker) = broker().await;
+    let (first, first_lease) = leased(&port.url(), "First", true).await;
+    let (second, second_lease) = leased(&port.url(), "Second", false).await;
+    first_lease.send_replace(false);
+    assert_eq!(retained_status(&port).await.unwrap(), "online");
+    second_lease.send_replace(true);
+    tokio::join!(reaches(&first, StandingBy), reaches(&second, Registered));
+
+    second_lease.send_replace(false);
+    first_lease.send_replace(true);
+    tokio::join!(reaches(&first, Registered), reaches(&second, StandingBy));
+    assert_eq!(port.retained_name().await, "First");
+}
+
+#[tokio::test]
+async fn with_no_lease_one_process_succeeds_a_holder_that_dies() {
     let (port, _broker) = broker().await;
     let standing_by: [_; 2] = replicas(&port).await;
     let (_holder, proxy) = mortal_holder(&port, &standing_by[1]).await;
-    let recorder = recorder(&port).await;
     proxy.cut().await;
-    assert_one_successor(&standing_by, recorder).await;
+    // Both may try at the same moment, so wait until nothing changes for longer than either waits.
+    let mut recorder = recorder(&port).await;
+    let quiet = async {
+        recorder.next_message().await;
+        while timeout(Duration::from_secs(4), recorder.next_message()).await.is_ok() {}
+    };
+    in_time(quiet).await;
+    let states = standing_by.each_ref().map(Registration::state);
+    assert!(states.contains(&Registered) && states.contains(&StandingBy), "{states:?}");
 }
 
 #[tokio::test]
-async fn a_successor_comes_even_if_the_ballot_is_refused() {
+async fn the_lease_decides_even_if_the_standby_connection_is_refused() {
     let (port, _broker) = broker().await;
-    let proxy = Proxy::to(&port).await;
-    let successor = register(&proxy.url, "Successor").await;
-    let holder = register(port.url(), "Holder").await;
-    reaches(&successor, StandingBy).await;
-    let mut is_ballot = false;
+    let (proxy, mut is_standby) = (Proxy::to(&port).await, false);
     proxy.set_rule(move |_, packet| {
         match packet {
-            Packet::Connect(connect, ..) => is_ballot = connect.client_id.ends_with(".look-next"),
-            Packet::ConnAck(ack) if is_ballot => ack.code = ConnectReturnCode::NotAuthorized,
+            Packet::Connect(connect, ..) => is_standby = connect.client_id != GREETER,
+            Packet::ConnAck(ack) if is_standby => ack.code = ConnectReturnCode::NotAuthorized,
             _ => {}
         }
         true
     });
-    leave(holder, OthersRemain).await;
-    reaches(&successor, Registered).await;
-    assert_eq!(port.retained_name().await, "Successor");
+    let (replica, grant) = leased(&proxy.url, "Replica", false).await;
+    assert_eq!((replica.state(), port.retained_card().await), (StandingBy, None));
+    grant.send_replace(true);
+    reaches(&replica, Registered).await;
 }
 
 #[tokio::test]
@@ -126,10 +143,13 @@ async fn with_no_successor_the_card_stays_marked_offline() {
 #[tokio::test]
 async fn replicas_that_stop_together_leave_no_card() {
     // The delays move the later shutdowns through the stages of a handover.
-    for delay in [0, 100, 150, 155, 160, 170, 200] {
+    for delay in [0, 1, 2, 5, 20] {
         let (port, _broker) = broker().await;
-        let [last, sibling, holder] = replicas(&port).await;
+        let (holder, _held) = leased(&port.url(), "Holder", true).await;
+        let (sibling, grant) = leased(&port.url(), "Sibling", false).await;
+        let (last, _never) = leased(&port.url(), "Last", false).await;
         tokio::join!(leave(holder, OthersRemain), async {
+            grant.send_replace(true);
             sleep(Duration::from_millis(delay)).await;
             tokio::join!(leave(last, LastReplica), leave(sibling, OthersRemain));
         });
@@ -182,7 +202,7 @@ struct Slow(Notify);
 impl Responder for Slow {
     fn respond(self: Arc<Self>, mut request: IncomingRequest, _: usize) -> BoxFuture<'static, ()> {
         Box::pin(async move {
-            request.replier.send("begun".into()).await.unwrap();
+            say(&mut request.replier, ["begun"]).await;
             self.0.notified().await;
             request.replier.finish("done".into()).await.unwrap();
         })

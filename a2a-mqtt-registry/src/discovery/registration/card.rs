@@ -61,17 +61,8 @@ impl OwnCard {
         Request::Publish(self.message(self.presence(status), self.json.clone()))
     }
 
-    /// The card, still online, with a call for a successor.
-    pub fn offer(&self) -> Request {
-        Request::Publish(self.message(self.leaving(), self.json.clone()))
-    }
-
     pub fn clear(&self) -> Request {
         Request::Publish(self.message(self.presence(AgentStatus::Offline), Bytes::new()))
-    }
-
-    pub fn withdrawal(&self, keep_card: bool) -> Request {
-        if keep_card { self.publish(AgentStatus::Offline) } else { self.clear() }
     }
 
     pub fn will(&self) -> LastWill {
@@ -108,11 +99,7 @@ impl OwnCard {
 
     fn presence(&self, status: AgentStatus) -> Presence<'_> {
         let (instance, since) = (Some(&*self.instance), Some(self.since));
-        Presence { status, source: Some(StatusSource::Agent), instance, since, is_leaving: false }
-    }
-
-    fn leaving(&self) -> Presence<'_> {
-        Presence { is_leaving: true, ..self.presence(AgentStatus::Online) }
+        Presence { status, source: Some(StatusSource::Agent), instance, since }
     }
 }
 

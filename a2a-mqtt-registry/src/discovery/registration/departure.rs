@@ -12,8 +12,8 @@ pub enum Departure {
     /// It has no replicas. The card is withdrawn if this process holds the address.
     #[default]
     Alone,
-    /// Other replicas go on, so the card is never cleared. If this process holds the address, one
-    /// that stands by takes it over at once. If none does, the card is marked offline.
+    /// Other replicas go on, so the card is never cleared. If this process holds the address, it
+    /// serves there until a successor takes over. If none does in a second, the card is marked offline.
     OthersRemain,
     /// Every other replica has stopped or is stopping. The card is withdrawn whichever of them
     /// published it, unless a process is online at the address and stays.
@@ -23,9 +23,12 @@ pub enum Departure {
 /// Tells a registration's task when to stop, and how.
 #[derive(Clone, Default)]
 pub(super) struct Stop {
-    pub signal: CancellationToken,
-    /// Set before the signal, unless the registration was dropped.
+    /// Leave the address.
+    pub leave: CancellationToken,
+    /// Set before `leave`, unless the registration was dropped.
     pub departure: Arc<OnceLock<Departure>>,
+    /// Send the last replies, and disconnect.
+    pub disconnect: CancellationToken,
 }
 
 impl Stop {

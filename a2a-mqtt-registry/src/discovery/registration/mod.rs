@@ -1,28 +1,37 @@
 //! Keeping one agent's card on the broker.
+//!
+//! A process has one connection at a time. Under the agent's address it is the holder (`session`).
+//! Under a client id of its own it stands by (`standby`), and goes on answering the calls that it has
+//! taken. `task` moves between the two.
 
-mod ballot;
 mod card;
 mod departure;
-mod keeper;
-mod lookout;
+mod events;
+mod process;
+mod refresher;
 mod reporter;
-mod sweep;
-mod tenure;
+mod session;
+mod standby;
+mod task;
+mod timing;
 
 use std::net::IpAddr;
 use std::sync::{Arc, OnceLock};
 
 use a2akit_core::{A2AError, AgentCard, ErrorKind};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio_util::sync::DropGuard;
 use tracing::Instrument;
 
 pub use self::departure::Departure;
 use self::departure::Stop;
-use self::keeper::Keeper;
-use crate::calls::{Desk, Responder, Service};
-use crate::connection::Connection;
+pub use self::events::EventPublisher;
+use self::process::AgentProcess;
+pub use self::refresher::CardRefresher;
+use self::reporter::Reporter;
+use self::task::RegistrationTask;
+use crate::calls::Responder;
 use crate::{AgentAddress, BrokerOptions};
 
 /// Where to register, and as whom.
@@ -33,13 +42,22 @@ pub struct RegistrationOptions {
     address: AgentAddress,
     keep_card: bool,
     pool: Option<String>,
-    service: Option<Service>,
+    responder: Option<Arc<dyn Responder>>,
+    lease: watch::Receiver<bool>,
 }
 
 impl RegistrationOptions {
     /// Registers at `address` on `broker`, and clears the card at shutdown.
     pub fn new(broker: impl Into<BrokerOptions>, address: AgentAddress) -> Self {
-        Self { broker: broker.into(), address, keep_card: false, pool: None, service: None }
+        let (_, lease) = watch::channel(true);
+        Self {
+            broker: broker.into(),
+            address,
+            keep_card: false,
+            pool: None,
+            responder: None,
+            lease,
+        }
     }
 
     /// The address to register at.
@@ -61,7 +79,17 @@ impl RegistrationOptions {
 
     /// Answers the requests to the agent's address, on the registration's connection.
     pub fn serve(mut self, responder: Arc<dyn Responder>) -> Self {
-        self.service = Some(Service(responder));
+        self.responder = Some(responder);
+        self
+    }
+
+    /// Lets a lease choose which of several replicas holds the address. The value says whether this
+    /// process has it.
+    ///
+    /// Without the lease, the process stands by. When it gets the lease, it takes the address at once.
+    /// When it loses it, it serves on until the next holder connects.
+    pub fn lease(mut self, lease: watch::Receiver<bool>) -> Self {
+        self.lease = lease;
         self
     }
 
@@ -84,7 +112,7 @@ pub enum RegistrationState {
     Connecting,
     /// The card is on the broker, marked online, and has been read back.
     Registered,
-    /// Another process holds the address. This one takes it back when that one goes.
+    /// Another process holds the address or its lease. This one takes over when that one goes.
     StandingBy,
     /// Someone has deleted the card. It stays deleted until the next connect.
     Deleted,
@@ -137,15 +165,15 @@ impl Eq for RegistrationState {}
 /// in the background, which needs the runtime to live on.
 #[must_use = "the card is cleared when this is dropped"]
 pub struct Registration {
-    address: AgentAddress,
+    process: Arc<AgentProcess>,
     broker: BrokerOptions,
     state: watch::Receiver<RegistrationState>,
-    /// Gets the connection once the card is withdrawn. Without this, the keeper closes it.
-    withdrawn: oneshot::Receiver<Connection>,
-    desk: Option<Arc<Desk>>,
+    refresher: CardRefresher,
     departure: Arc<OnceLock<Departure>>,
-    stop: DropGuard,
-    keeper: JoinHandle<()>,
+    leave: DropGuard,
+    has_left: oneshot::Receiver<()>,
+    disconnect: DropGuard,
+    task: JoinHandle<()>,
 }
 
 impl Registration {
@@ -155,7 +183,8 @@ impl Registration {
     /// broker. While there is no route it gets 0.0.0.0, and the card is only checked.
     ///
     /// Returns once the card has been read back from the broker. If the broker is down, it returns
-    /// after one attempt, in the state [`Connecting`](RegistrationState::Connecting).
+    /// after one attempt, in the state [`Connecting`](RegistrationState::Connecting). A replica
+    /// without the [lease](RegistrationOptions::lease) returns once it stands by.
     ///
     /// # Errors
     ///
@@ -165,16 +194,33 @@ impl Registration {
         options: RegistrationOptions,
         card: impl Fn(IpAddr) -> AgentCard + Send + Sync + 'static,
     ) -> Result<Self, A2AError> {
-        let (address, broker) = (options.address.clone(), options.broker.clone());
-        let (keeper, state) = Keeper::new(options, Box::new(card))?;
-        let (report, first_outcome) = oneshot::channel();
-        let (stop, (hand_over, withdrawn)) = (Stop::default(), oneshot::channel());
-        let desk = keeper.desk.clone();
-        let span = tracing::info_span!("registration", %address);
-        let keeper = tokio::spawn(keeper.run(report, stop.clone(), hand_over).instrument(span));
-        let (departure, stop) = (stop.departure, stop.signal.drop_guard());
-        let registration =
-            Self { address, broker, state, withdrawn, desk, departure, stop, keeper };
+        let (broker, lease) = (options.broker.clone(), options.lease.clone());
+        let process = Arc::new(AgentProcess::new(options, Box::new(card))?);
+        let (states, state) = watch::channel(RegistrationState::Connecting);
+        let (start, first_outcome) = oneshot::channel();
+        let (requests, refreshes) = mpsc::unbounded_channel();
+        let task = RegistrationTask {
+            process: process.clone(),
+            reporter: Reporter { state: states, start: Some(start) },
+            lease,
+            refreshes,
+            held_since: None,
+            connection: None,
+        };
+        let stop = Stop::default();
+        let (leaving, has_left) = oneshot::channel();
+        let span = tracing::info_span!("registration", address = %process.address);
+        let registration = Self {
+            task: tokio::spawn(task.run(stop.clone(), leaving).instrument(span)),
+            refresher: CardRefresher { process: process.clone(), requests, state: state.clone() },
+            process,
+            broker,
+            state,
+            departure: stop.departure,
+            leave: stop.leave.drop_guard(),
+            has_left,
+            disconnect: stop.disconnect.drop_guard(),
+        };
         first_outcome.await.map_err(|_| {
             A2AError::new(ErrorKind::Internal, "the registration's task ended while starting")
         })??;
@@ -183,7 +229,7 @@ impl Registration {
 
     /// The address that the card is registered at.
     pub fn address(&self) -> &AgentAddress {
-        &self.address
+        &self.process.address
     }
 
     /// The broker that it is registered on.
@@ -201,6 +247,17 @@ impl Registration {
         self.state.clone()
     }
 
+    /// A handle for replacing the card while the registration runs.
+    pub fn card_refresher(&self) -> CardRefresher {
+        self.refresher.clone()
+    }
+
+    /// A handle for publishing on the agent's event topic.
+    pub fn event_publisher(&self) -> EventPublisher {
+        let topic = self.process.endpoint.topics.events(self.address());
+        EventPublisher { topic, sender: self.process.sender.subscribe() }
+    }
+
     /// Clears the card, waits for the broker's acknowledgement, and disconnects.
     ///
     /// It gives up after three seconds. A card that another process holds is left alone.
@@ -212,21 +269,17 @@ impl Registration {
     /// calls can still be answered. `work` begins within three seconds.
     pub async fn shutdown_around(self, departure: Departure, work: impl Future<Output = ()>) {
         self.departure.get_or_init(|| departure);
-        drop(self.stop);
-        // An error is a panic in the card's closure, which has been reported already.
-        let _ = self.keeper.await;
+        drop(self.leave);
+        _ = self.has_left.await;
         work.await;
-        if let Ok(connection) = self.withdrawn.await {
-            if let Some(desk) = self.desk {
-                desk.flush().await;
-            }
-            connection.close().await;
-        }
+        drop(self.disconnect);
+        // An error is a panic in the card's closure, which has been reported already.
+        _ = self.task.await;
     }
 }
 
 impl std::fmt::Debug for Registration {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_tuple("Registration").field(&self.address).field(&self.state()).finish()
+        formatter.debug_tuple("Registration").field(self.address()).field(&self.state()).finish()
     }
 }

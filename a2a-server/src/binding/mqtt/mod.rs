@@ -2,6 +2,7 @@
 
 mod replies;
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,11 +16,12 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use self::replies::{Begun, Refusal, Replies, read};
+use self::replies::{Answer, Failure, ReplyWriter, RequestIds};
 use crate::endpoint::{Endpoint, SiteUrl, needs_version};
 use crate::handler::{Binding, CallInfo, Reply};
 use crate::limits::too_large;
 
+/// How long a request that came through a pool waits for its task to settle.
 const POOL_PATIENCE: Duration = Duration::from_secs(3);
 const MAX_PROPERTIES: usize = 100;
 
@@ -29,8 +31,8 @@ pub(crate) struct MqttBinding {
     site_url: Mutex<String>,
 }
 
-fn against_profile(problem: &str) -> Refusal {
-    Refusal::OfProfile(MqttError::TransportProtocol, problem.to_owned())
+fn against_profile(problem: &str) -> Failure {
+    Failure::Profile(MqttError::TransportProtocol, problem.to_owned())
 }
 
 impl Responder for MqttBinding {
@@ -40,11 +42,13 @@ impl Responder for MqttBinding {
         others: usize,
     ) -> BoxFuture<'static, ()> {
         async move {
-            let mut id = NO_ID.to_owned();
-            let reply = self.begin(&incoming, others, &mut id).await;
-            let replies = Replies { replier: incoming.replier, id };
+            let mut ids = RequestIds { rpc: NO_ID.to_owned(), task: None };
+            let answer = AssertUnwindSafe(self.answer(&incoming, others, &mut ids)).catch_unwind();
+            let answer = answer.await.unwrap_or_else(|_| {
+                Err(A2AError::new(ErrorKind::Internal, "the agent failed on this request").into())
+            });
             drop((incoming.payload, incoming.properties));
-            replies.send(reply).await;
+            ReplyWriter { replier: incoming.replier, ids }.send(answer).await;
         }
         .boxed()
     }
@@ -60,44 +64,36 @@ impl MqttBinding {
     }
 
     /// Waits until there is something to send.
-    async fn begin(
+    async fn answer(
         &self,
         incoming: &IncomingRequest,
         others: usize,
-        id: &mut String,
-    ) -> Result<Begun, Refusal> {
-        // The requester's retry would go to another member of the pool and run there too. So this
-        // member makes that retry itself, which gives the task as it stands.
-        let lifetime = incoming.expires.map_or(Duration::MAX, |expires| expires - Instant::now());
-        if incoming.is_pooled
-            && let Ok(begun) =
-                timeout(POOL_PATIENCE.min(lifetime / 8), self.first_events(incoming, others, id))
-                    .await
-        {
-            return begun;
+        ids: &mut RequestIds,
+    ) -> Result<Answer, Failure> {
+        let mut patience = incoming.is_pooled.then(|| match incoming.expires {
+            Some(expires) => POOL_PATIENCE.min((expires - Instant::now()) / 8),
+            None => POOL_PATIENCE,
+        });
+        loop {
+            let attempt = async {
+                let reply = self.call(incoming, others, ids).await?;
+                Ok(Answer::ready(reply).await?)
+            };
+            let Some(patience) = patience.take() else { return attempt.await };
+            // The requester's retry would go to another member of the pool and run there too. So
+            // this member makes that retry itself, which gives the task as it stands.
+            if let Ok(answer) = timeout(patience, attempt).await {
+                return answer;
+            }
         }
-        self.first_events(incoming, others, id).await
-    }
-
-    async fn first_events(
-        &self,
-        incoming: &IncomingRequest,
-        others: usize,
-        id: &mut String,
-    ) -> Result<Begun, Refusal> {
-        let (mut reply, mut batch) = (self.call(incoming, others, id).await?, Vec::new());
-        if let Reply::Stream(feed) = &mut reply {
-            read(feed, &mut batch).await?;
-        }
-        Ok((reply, batch))
     }
 
     async fn call(
         &self,
         incoming: &IncomingRequest,
         others: usize,
-        id: &mut String,
-    ) -> Result<Reply, Refusal> {
+        ids: &mut RequestIds,
+    ) -> Result<Reply, Failure> {
         if incoming.properties.len() > MAX_PROPERTIES {
             let problem =
                 format!("the request is over the limit of {MAX_PROPERTIES} user properties");
@@ -114,12 +110,12 @@ impl MqttBinding {
             ));
         }
         let call = Call::read(json::checked_text(&incoming.payload, limits.json_bounds())?)?;
-        call.id().clone_into(id);
+        call.id().clone_into(&mut ids.rpc);
         if !incoming.is_correlated {
             return Err(against_profile("the request needs Correlation Data of 1 to 1024 bytes"));
         }
         if incoming.expires.is_some_and(|expires| Instant::now() >= expires) {
-            return Err(Refusal::OfProfile(
+            return Err(Failure::Profile(
                 MqttError::RequestExpired,
                 "the request has expired".to_owned(),
             ));
@@ -139,6 +135,7 @@ impl MqttBinding {
         }
         let request = call.request(Version::V1_0)?;
         check_ids(&request, &headers)?;
+        ids.task = request.task_id().cloned();
 
         let mut call = CallInfo::new(caller, request.operation());
         (call.binding, call.headers) = (Binding::Mqtt, headers);
@@ -164,7 +161,7 @@ fn headers(properties: &[(String, String)]) -> HeaderMap {
     properties.iter().filter_map(header).collect()
 }
 
-fn check_ids(request: &Request, headers: &HeaderMap) -> Result<(), Refusal> {
+fn check_ids(request: &Request, headers: &HeaderMap) -> Result<(), Failure> {
     if request.as_send().is_some() && !request.task_id().is_some_and(|id| id.is_uuid()) {
         return Err(against_profile(
             "over MQTT, message.taskId must be a UUID that the requester has made",

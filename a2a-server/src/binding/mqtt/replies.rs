@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use a2akit_core::jsonrpc::{self, MqttError};
 use a2akit_core::protocol::Version;
-use a2akit_core::{A2AError, ErrorKind};
+use a2akit_core::{A2AError, ErrorKind, Id};
 use a2akit_mqtt_registry::calls::Replier;
 use tokio::time::timeout;
 
@@ -15,106 +15,142 @@ use crate::handler::{Entry, Reply, ReplyStream, SharedEvent};
 /// stream after 30 s.
 const ABANDONED_AFTER: Duration = Duration::from_secs(300);
 
-/// A reply, and for a stream its first events.
-pub(super) type Begun = (Reply, Vec<Arc<Entry>>);
-
-pub(super) enum Refusal {
-    OfProfile(MqttError, String),
-    OfProtocol(A2AError),
+/// A reply that is ready to be sent.
+pub(super) struct Answer {
+    reply: Reply,
+    /// For a stream, the events that have been read and not yet sent.
+    events: Vec<Arc<Entry>>,
 }
 
-impl From<A2AError> for Refusal {
-    fn from(error: A2AError) -> Self {
-        match error.kind() {
-            ErrorKind::Unavailable => {
-                Self::OfProfile(MqttError::ResponderUnavailable, error.message().to_owned())
-            }
-            _ => Self::OfProtocol(error),
+impl Answer {
+    /// Waits until the reply has something to send.
+    pub async fn ready(mut reply: Reply) -> Result<Self, A2AError> {
+        let mut events = Vec::new();
+        if let Reply::Stream(stream) = &mut reply {
+            read(stream, &mut events).await?;
         }
+        Ok(Self { reply, events })
     }
 }
 
-/// Fills the batch, which stays empty at the feed's end.
-pub(super) async fn read(
-    feed: &mut ReplyStream,
-    batch: &mut Vec<Arc<Entry>>,
-) -> Result<(), A2AError> {
-    let quiet = |_| {
-        A2AError::new(ErrorKind::Unavailable, "the stream has been quiet for long; subscribe again")
-    };
-    let next = std::future::poll_fn(|context| feed.poll_batch(context, batch));
-    timeout(ABANDONED_AFTER, next).await.map_err(quiet)?.unwrap_or(Ok(()))
+/// Why a call ends without its whole answer.
+pub(super) enum Failure {
+    /// One of the errors that only the MQTT profile has.
+    Profile(MqttError, String),
+    /// Any other error to tell the requester.
+    Protocol(A2AError),
+    /// The requester cannot be reached, so it cannot be told.
+    RequesterGone,
 }
 
-pub(super) struct Replies {
+impl From<A2AError> for Failure {
+    fn from(error: A2AError) -> Self {
+        Self::Protocol(error)
+    }
+}
+
+/// What the replies to a request repeat of it. It is filled in as the request is read.
+pub(super) struct RequestIds {
+    /// The JSON-RPC id, as JSON.
+    pub rpc: String,
+    pub task: Option<Id>,
+}
+
+pub(super) struct ReplyWriter {
     pub replier: Replier,
-    /// The request's JSON-RPC id, as JSON.
-    pub id: String,
+    pub ids: RequestIds,
 }
 
-impl Replies {
-    pub async fn send(mut self, begun: Result<Begun, Refusal>) {
-        let Err(refusal) = async { self.send_all(begun?).await }.await else { return };
-        let mut payload = Vec::new();
-        match refusal {
-            Refusal::OfProfile(error, message) => error.write(&mut payload, &self.id, &message),
-            // These are the broker's word that the requester cannot be reached.
-            Refusal::OfProtocol(it)
-                if matches!(it.kind(), ErrorKind::Unreachable | ErrorKind::ConnectionLost) =>
-            {
-                return;
+impl ReplyWriter {
+    pub async fn send(mut self, answer: Result<Answer, Failure>) {
+        let outcome = match answer {
+            Ok(answer) => self.send_answer(answer).await,
+            Err(failure) => Err(failure),
+        };
+        let (mut payload, id) = (Vec::new(), &self.ids.rpc);
+        match outcome {
+            Ok(()) | Err(Failure::RequesterGone) => return,
+            Err(Failure::Profile(error, message)) => error.write(&mut payload, id, &message),
+            Err(Failure::Protocol(error)) if error.kind() == ErrorKind::Unavailable => {
+                MqttError::ResponderUnavailable.write_error(&mut payload, id, &error);
             }
-            Refusal::OfProtocol(error) => jsonrpc::write_error(&mut payload, &self.id, &error),
+            Err(Failure::Protocol(error)) => jsonrpc::write_error(&mut payload, id, &error),
         }
         _ = self.replier.finish(payload.into()).await;
     }
 
-    async fn send_all(&mut self, (reply, batch): Begun) -> Result<(), Refusal> {
+    async fn send_answer(&mut self, Answer { reply, events }: Answer) -> Result<(), Failure> {
+        let mut payload = Vec::with_capacity(1024);
         match reply {
-            Reply::Stream(feed) => self.stream(feed, batch).await,
             Reply::Response(response) => {
-                let mut payload = Vec::with_capacity(1024);
-                jsonrpc::write_response(&mut payload, &self.id, &response, Version::V1_0);
-                Ok(self.replier.finish(payload.into()).await?)
+                jsonrpc::write_response(&mut payload, &self.ids.rpc, &response, Version::V1_0);
             }
+            Reply::Stream(stream) => match self.send_all_but_last(stream, events).await? {
+                Some(last) => write_event(&mut payload, &self.ids.rpc, &last),
+                None => return Ok(()),
+            },
+        }
+        self.replier.finish(payload.into()).await.map_err(|error| self.unsent(error))
+    }
+
+    /// By the profile, a task's stream ends with a status update that leaves it ended or waiting. So
+    /// one is made up for a stream that holds only the task.
+    async fn send_all_but_last(
+        &mut self,
+        mut stream: ReplyStream,
+        mut events: Vec<Arc<Entry>>,
+    ) -> Result<Option<Arc<Entry>>, Failure> {
+        let mut opening_status = None;
+        while let Some(first) = events.first() {
+            if let SharedEvent::Task(task) = &first.event {
+                opening_status = Some(task.as_ref().into());
+            }
+            let end = events.iter().position(|entry| ends_stream(&entry.event));
+            let last = end.and_then(|end| events.drain(end..).next());
+            let write = |entry: Arc<Entry>, buffer: &mut Vec<u8>| {
+                write_event(buffer, &self.ids.rpc, &entry);
+            };
+            let sent = self.replier.send_all(events.drain(..), write).await;
+            sent.map_err(|error| self.unsent(error))?;
+            if last.is_some() {
+                return Ok(last);
+            }
+            stream.note_progress();
+            read(&mut stream, &mut events).await?;
+        }
+        Ok(opening_status.map(|update| Entry::new(SharedEvent::StatusUpdate(update))))
+    }
+
+    /// What follows from a reply that the broker would not take.
+    fn unsent(&self, error: A2AError) -> Failure {
+        match (error.kind(), &self.ids.task) {
+            (ErrorKind::LimitExceeded, Some(task)) => Failure::Protocol(error.with_task_id(task)),
+            (ErrorKind::LimitExceeded, None) => Failure::Protocol(error),
+            _ => Failure::RequesterGone,
         }
     }
+}
 
-    /// By the profile, a task's stream ends with a status update that leaves it ended or waiting.
-    async fn stream(
-        &mut self,
-        mut feed: ReplyStream,
-        mut batch: Vec<Arc<Entry>>,
-    ) -> Result<(), Refusal> {
-        let mut opening_status = None;
-        let last = 'reading: loop {
-            if batch.is_empty() {
-                break opening_status.map(|update| Entry::new(SharedEvent::StatusUpdate(update)));
-            }
-            for entry in batch.drain(..) {
-                match &entry.event {
-                    SharedEvent::Message(_) => break 'reading Some(entry),
-                    SharedEvent::StatusUpdate(update) if update.status.state.is_settled() => {
-                        break 'reading Some(entry);
-                    }
-                    SharedEvent::Task(task) => opening_status = Some(task.as_ref().into()),
-                    SharedEvent::StatusUpdate(_) | SharedEvent::ArtifactUpdate(_) => {}
-                }
-                self.replier.send(self.payload(&entry)).await?;
-                feed.note_progress();
-            }
-            read(&mut feed, &mut batch).await?;
-        };
-        drop(feed);
-        let Some(last) = last else { return Ok(()) };
-        Ok(self.replier.finish(self.payload(&last)).await?)
+fn ends_stream(event: &SharedEvent) -> bool {
+    match event {
+        SharedEvent::Message(_) => true,
+        SharedEvent::StatusUpdate(update) => update.status.state.is_settled(),
+        SharedEvent::Task(_) | SharedEvent::ArtifactUpdate(_) => false,
     }
+}
 
-    fn payload(&self, entry: &Arc<Entry>) -> bytes::Bytes {
-        let mut payload = Vec::with_capacity(384);
-        jsonrpc::write_result(&mut payload, &self.id, |buffer| {
-            entry.write_json(buffer, Version::V1_0)
-        });
-        payload.into()
+fn write_event(buffer: &mut Vec<u8>, id: &str, entry: &Arc<Entry>) {
+    jsonrpc::write_result(buffer, id, |buffer| entry.write_json(buffer, Version::V1_0));
+}
+
+/// Reads the events that are ready, of which there are none at the stream's end.
+async fn read(stream: &mut ReplyStream, events: &mut Vec<Arc<Entry>>) -> Result<(), A2AError> {
+    let next = std::future::poll_fn(|context| stream.poll_batch(context, events));
+    match timeout(ABANDONED_AFTER, next).await {
+        Ok(outcome) => outcome.unwrap_or(Ok(())),
+        Err(_) => {
+            let problem = "the stream has been quiet for long; subscribe again";
+            Err(A2AError::new(ErrorKind::Timeout, problem))
+        }
     }
 }
