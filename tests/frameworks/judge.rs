@@ -18,6 +18,7 @@ const SCENARIOS: [(&[&str], &[&str]); 6] = [
 ///
 /// A case is named `AGENT MODE SCENARIO`, as in `executor stream #ask`, and a `*` stands for any
 /// text. The agent is our `executor`, our `llm` agent or `theirs`, and the mode is `send` or `stream`.
+/// The first fault that fits a case counts.
 pub type Fault = (&'static str, &'static [&'static str]);
 
 /// Collects every wrong result, so that one run shows them all.

@@ -1,7 +1,7 @@
 //! a2akit's side: two registered agents that follow the script, and the client.
 
 use a2akit::prelude::*;
-use a2akit::{FinishReason, ModelRequest, ScriptedModel, ScriptedReply, ServerHandle, json};
+use a2akit::{Answer, Conversation, FinishReason, ModelRequest, ScriptedModel, ScriptedReply, ServerHandle, json};
 use a2akit_tests::{BrokerKind, TestBroker, soon, start};
 
 pub struct Agents {
@@ -100,19 +100,34 @@ pub async fn converse(url: &str, turns: &[&str], stream: bool) -> Vec<String> {
         if *text == "#file" {
             parts.push(file());
         }
-        let turn = async {
-            if stream {
-                let mut events = chat.stream(parts).await?;
-                let mut last = String::new();
-                while let Some(e) = events.try_next().await? {
-                    last = e.text().into_owned();
-                }
-                Ok::<_, A2AError>(events.task().map_or(last, |t| t.text().into_owned()))
-            } else {
-                Ok(chat.ask(parts).await?.text().into_owned())
-            }
+        let answer = if stream {
+            soon(streamed(&mut chat, parts)).await
+        } else {
+            soon(chat.ask(parts)).await.map(|reply| shown(&reply.answer())).map_err(Into::into)
         };
-        seen.push(soon(turn).await.unwrap_or_else(|error| format!("[error: {error}]")));
+        seen.push(answer.unwrap_or_else(|error| format!("[error: {error}]")));
     }
     seen
+}
+
+async fn streamed(chat: &mut Conversation, parts: Vec<Part>) -> Result<String> {
+    let mut events = chat.stream(parts).await?;
+    while let Some(event) = events.try_next().await? {
+        if let Event::Message(message) = event {
+            return Ok(shown(&message.answer()));
+        }
+    }
+    let task = events.into_task().expect("a stream has a message or a task");
+    if task.state() == TaskState::Failed {
+        bail!("{}", task.text());
+    }
+    Ok(shown(&task.answer()))
+}
+
+fn shown(answer: &Answer<'_>) -> String {
+    let mut text = answer.text().trim_end_matches('\n').to_owned();
+    for file in answer.parts().filter_map(Part::as_raw) {
+        text += &format!("[file: {}]", String::from_utf8_lossy(file));
+    }
+    text
 }

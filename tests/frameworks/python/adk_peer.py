@@ -63,8 +63,8 @@ def shown(event: Event) -> str:
 
 async def call(call: harness.Call) -> AsyncIterator[str]:
     factory = None
-    if call.stream:
-        factory = ClientFactory(ClientConfig(streaming=True, httpx_client=httpx.AsyncClient()))
+    if not call.stream:
+        factory = ClientFactory(ClientConfig(streaming=False, httpx_client=httpx.AsyncClient()))
     remote = RemoteA2aAgent("remote", agent_card=call.url, a2a_client_factory=factory)
     runner = InMemoryRunner(remote)
     session = await runner.session_service.create_session(app_name=runner.app_name, user_id="user")

@@ -26,10 +26,7 @@ def make_app(url: str) -> Any:
 
 
 def shown(holder: Any) -> str:
-    return "".join(
-        harness.shown_file(base64.b64decode(part["raw"])) if "raw" in part else part["text"]
-        for part in holder["parts"]
-    )
+    return "".join(part.get("text", "") for part in holder["parts"])
 
 
 async def call(call: harness.Call) -> AsyncIterator[str]:
