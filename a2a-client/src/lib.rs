@@ -15,7 +15,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `conversation`, `registry`, `oauth`, `receiver` | Conversations, discovery on a broker, OAuth tokens, webhooks |
+//! | `conversation`, `registry`, `oauth`, `key_fetcher`, `receiver` | Conversations, discovery on a broker, OAuth tokens, public keys, webhooks |
 //! | `client` | The operations |
 //! | `stream` | Streams that mend themselves |
 //! | `route` | Which agent a call goes to, and when it is tried again |
@@ -32,6 +32,7 @@ mod conversation;
 mod credentials;
 mod failure;
 mod in_process;
+mod key_fetcher;
 mod network;
 mod oauth;
 #[cfg(feature = "webhook-receiver")]
@@ -51,6 +52,7 @@ pub use client::A2AClient;
 pub use conversation::Conversation;
 pub use credentials::{CredentialProvider, FixedCredentials};
 pub use in_process::Transport;
+pub use key_fetcher::KeyFetcher;
 pub use network::Network;
 pub use oauth::OAuthClientCredentials;
 #[cfg(feature = "webhook-receiver")]

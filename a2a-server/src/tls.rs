@@ -26,7 +26,7 @@ pub(crate) fn tls_acceptor(chain_file: &Path, key_file: &Path) -> Result<TlsAcce
 }
 
 /// The certificates in a file, of which there is at least one.
-pub(crate) fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, A2AError> {
+fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, A2AError> {
     match CertificateDer::pem_slice_iter(read(file)?.as_bytes()).collect::<Result<Vec<_>, _>>() {
         Ok(found) if !found.is_empty() => Ok(found),
         _ => Err(unusable(file, "it holds no PEM certificate")),

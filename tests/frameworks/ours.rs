@@ -1,7 +1,10 @@
 //! a2akit's side: two registered agents that follow the script, and the client.
 
 use a2akit::prelude::*;
-use a2akit::{Answer, Conversation, FinishReason, ModelRequest, ScriptedModel, ScriptedReply, ServerHandle, json};
+use a2akit::{
+    Answer, Conversation, FinishReason, ModelRequest, ScriptedModel, ScriptedReply, ServerHandle,
+    json,
+};
 use a2akit_tests::{BrokerKind, TestBroker, soon, start};
 
 pub struct Agents {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use a2akit_client::KeyFetcher;
 use a2akit_core::{A2AError, CardDocument, ErrorKind, KeySet};
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -13,9 +14,6 @@ use url::Url;
 use super::rate::RateWindow;
 use crate::limits::UserName;
 
-/// Shorter than the wait for a client that is being displaced.
-const FETCH_TIMEOUT: Duration = Duration::from_secs(4);
-const MAX_JWKS_BYTES: usize = 1 << 20;
 /// How long a key that has been withdrawn can still verify a card.
 const CACHE_TIME: Duration = Duration::from_secs(300);
 const MAX_CACHED: usize = 256;
@@ -79,8 +77,15 @@ impl Keys {
         card: &CardDocument,
         location: Location,
     ) -> Result<(), A2AError> {
-        let jwks = fetch(&location.0, location.1).await?;
-        let keys = Arc::new(KeySet::from_jwks(&jwks).map_err(refusal)?);
+        let (url, verify_tls) = &location;
+        let fetcher = if *verify_tls {
+            KeyFetcher::default()
+        } else {
+            KeyFetcher::accepting_any_certificate()?
+        };
+        let keys = Arc::new(fetcher.fetch(url).await.map_err(|cause| {
+            A2AError::new(cause.kind(), format!("the signer's keys cannot be fetched: {cause}"))
+        })?);
         let mut cache = self.cache.lock();
         if cache.len() >= MAX_CACHED {
             cache.clear();
@@ -92,33 +97,4 @@ impl Keys {
 
 fn refusal(cause: A2AError) -> A2AError {
     super::invalid_card(format!("the card's signature is not valid: {cause}"))
-}
-
-async fn fetch(url: &Url, verify_tls: bool) -> Result<Vec<u8>, A2AError> {
-    let failure = |cause: &dyn std::fmt::Display| {
-        let message = format!("the keys at {url} cannot be fetched: {cause}");
-        A2AError::new(ErrorKind::Unavailable, message)
-    };
-    let root_cause = |error: reqwest::Error| {
-        let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |e| e.source());
-        failure(&causes.last().unwrap_or(&error))
-    };
-    // A redirect could lead out of the trusted prefix.
-    let client = reqwest::Client::builder()
-        .redirect(reqwest::redirect::Policy::none())
-        .timeout(FETCH_TIMEOUT)
-        .tls_danger_accept_invalid_certs(!verify_tls);
-    let request = client.build().map_err(root_cause)?.get(url.clone());
-    let mut response = request.send().await.map_err(root_cause)?;
-    if !response.status().is_success() {
-        return Err(failure(&response.status()));
-    }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(root_cause)? {
-        body.extend(chunk);
-        if body.len() > MAX_JWKS_BYTES {
-            return Err(failure(&format_args!("they are larger than {MAX_JWKS_BYTES} bytes")));
-        }
-    }
-    Ok(body)
 }

@@ -113,7 +113,7 @@ async fn a_key_set_may_have_one_mebibyte() {
         let card = signed(&owner.jku(format!("{origin}/jwks.json")), card("Ops"));
         match agent(&broker, None).await.offer_card(card).await {
             verdict if is_taken => verdict.unwrap(),
-            verdict => assert_refused(verdict, UnspecifiedError, "larger than 1048576 bytes"),
+            verdict => assert_refused(verdict, UnspecifiedError, "limit of 1048576 bytes"),
         }
     }
 }

@@ -1,5 +1,5 @@
 //! Who is calling: the authenticators, and the caller that they find. It depends on nothing else of
-//! the server but `tls`.
+//! the server.
 
 mod api_keys;
 mod caller;

@@ -120,7 +120,7 @@ impl KeyCache {
                     cache.keys.store(Some(Arc::new(Keys { set, verified, fetched })));
                 }
                 Err(error) => {
-                    let cause = a2akit_core::printable(&format!("{error:#}")).into_owned();
+                    let cause = a2akit_core::printable(error.message());
                     tracing::warn!("the token issuer's keys cannot be fetched: {cause}");
                 }
             }

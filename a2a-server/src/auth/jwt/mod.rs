@@ -9,6 +9,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use a2akit_client::KeyFetcher;
 use a2akit_core::{A2AError, AgentCard, ErrorKind, SecurityScheme, SignatureError, urls};
 use async_trait::async_trait;
 use http::HeaderMap;
@@ -68,7 +69,7 @@ impl JwtAuthenticator {
             },
             scopes: Vec::new(),
             refresh: KeyRefresh::default(),
-            keys: Arc::new(KeyCache::new(KeyServer::new(location, &[])?)),
+            keys: Arc::new(KeyCache::new(KeyServer { location, fetcher: KeyFetcher::default() })),
         })
     }
 
@@ -106,8 +107,8 @@ impl JwtAuthenticator {
 
     /// Trusts the certificate authorities in this PEM file for the issuer, beside the system's.
     pub fn ca_file(mut self, path: impl AsRef<Path>) -> Result<Self, A2AError> {
-        let authorities = crate::tls::certificates(path.as_ref())?;
-        let server = KeyServer::new(self.keys.server.location.clone(), &authorities)?;
+        let fetcher = KeyFetcher::with_ca_file(path.as_ref())?;
+        let server = KeyServer { location: self.keys.server.location.clone(), fetcher };
         self.keys = Arc::new(KeyCache::new(server));
         Ok(self)
     }
