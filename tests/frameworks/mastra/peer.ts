@@ -93,7 +93,9 @@ async function* converse({ url, turns, stream }: Call): AsyncGenerator<string> {
       yield (await reply).text;
       continue;
     }
-    const reply = await (index ? remote.resumeStream(text, options) : remote.stream(messages, options));
+    const reply = await (index
+      ? remote.resumeStream(text, options)
+      : remote.stream(messages, options));
     let seen = "";
     for await (const chunk of reply.fullStream) {
       if (chunk.type === "text-delta") seen += chunk.payload.text;
