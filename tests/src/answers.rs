@@ -118,6 +118,23 @@ impl AnswerSample {
                 &[says("m", ten), said("n", json!([thought]))],
             ),
             Self::in_history("history-of-an-earlier-turn", "", &[]),
+            Self::in_history(
+                "history-in-tokens",
+                ten,
+                &[says("m", "Ten"), says("n", " deg"), says("o", "rees.")],
+            ),
+            Self::in_history(
+                "history-in-tokens-then-whole",
+                ten,
+                &[says("m", "Ten "), says("n", "degrees."), says("o", ten)],
+            ),
+            Self::in_history(
+                "history-growing-twice",
+                ten,
+                &[says("m", "Ten "), says("n", "Ten deg"), says("o", ten)],
+            ),
+            Self::in_history("history-not-streamed", ten, &[says("m", ten)]).streamed_as([]),
+            Self::completed("artifact-not-streamed", whole()).streamed_as([]),
             ends_saying("status", whole(), &[]),
             ends_saying("status-repeats", whole(), &[artifact(whole())]),
             ends_saying(

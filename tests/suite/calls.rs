@@ -8,6 +8,7 @@ in_every_way!(
     tasks_are_listed_in_pages,
     a_task_goes_on_in_another_binding_or_version,
     parts_survive_unchanged,
+    stored_data_keeps_its_order_and_its_digits,
     a_burst_reaches_every_reader_and_the_store,
     late_subscribers_see_everything_once,
     a_conversation_answers_a_question_in_the_same_task_and_context,
@@ -33,6 +34,23 @@ async fn parts_survive_unchanged(way: Way) {
     assert!(client.ask(parts.clone()).await.unwrap().message().unwrap().parts == parts);
     let events: Vec<_> = client.stream(parts.clone()).await.unwrap().try_collect().await.unwrap();
     assert!(matches!(&events[..], [Event::Message(message)] if message.parts == parts));
+}
+
+async fn stored_data_keeps_its_order_and_its_digits(way: Way) {
+    let (_server, client) = way.scripted().await;
+    let row = match way.0 {
+        // Its only number is the double.
+        a2akit::protocol::GRPC => r#"{"z":1.5,"a":7}"#,
+        _ => r#"{"z":1.50,"a":123456789012345678901234567890}"#,
+    };
+    // The memory store keeps small and large tasks in different forms.
+    for rows in [1, 5000] {
+        let sent = format!("[{}]", vec![row; rows].join(","));
+        let data = a2akit::Data::from_json(&sent).unwrap();
+        let reply = client.ask([Part::text("task"), data.into()]).await.unwrap();
+        let stored = client.get_task(&reply.task().unwrap().id).await.unwrap();
+        assert!(stored.history[0].parts[1].as_json().unwrap().json() == sent, "{rows} rows");
+    }
 }
 
 async fn a_burst_reaches_every_reader_and_the_store(way: Way) {

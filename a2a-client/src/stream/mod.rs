@@ -6,6 +6,7 @@
 mod catch_up;
 mod position;
 mod resume;
+mod stored_answer;
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
+use a2akit_core::protocol::IDEMPOTENCY_EXTENSION;
 use a2akit_core::{A2AError, Event, Role, Task, TaskState};
 use futures::future::BoxFuture;
 use futures::{FutureExt, Stream, StreamExt};
@@ -22,6 +24,7 @@ use parking_lot::Mutex;
 use self::catch_up::missed_events;
 pub(crate) use self::position::Position;
 use self::resume::resume;
+use self::stored_answer::with_stored_answer;
 use crate::failure::{about_task, remote};
 use crate::route::Route;
 use crate::task_builder::TaskBuilder;
@@ -159,6 +162,24 @@ impl EventStream {
         }
     }
 
+    /// The task as this event would leave it, if that is completed with nothing to show. Some agents
+    /// store an answer that they never stream.
+    fn completed_without_answer(&self, event: &Event) -> Option<Task> {
+        let Event::StatusUpdate(update) = event else { return None };
+        let task = self.task().filter(|task| {
+            update.status.state == TaskState::Completed
+                && task.artifacts.is_empty()
+                && (update.task_id.is_empty() || update.task_id == task.id)
+        })?;
+        // An agent that declares this extension is a2akit's, whose streams have all that it stores.
+        if self.route.peer().card.has_extension(IDEMPOTENCY_EXTENSION) {
+            return None;
+        }
+        let mut task = task.clone();
+        task.apply(event.clone());
+        task.answer().is_empty().then_some(task)
+    }
+
     fn start_resuming(&mut self) {
         let task_id = self.built.task.as_ref().map(|task| task.id.clone()).unwrap_or_default();
         self.source = Source::Resuming(resume(self.route.clone(), task_id, self.pause).boxed());
@@ -199,7 +220,13 @@ impl Stream for EventStream {
             }
             match &mut this.source {
                 Source::Open(events) => match ready!(events.poll_next_unpin(context)) {
-                    Some(Ok(event)) => break event,
+                    Some(Ok(event)) => match this.completed_without_answer(&event) {
+                        Some(task) => {
+                            let stored = with_stored_answer(this.route.clone(), task);
+                            this.source = Source::Resuming(stored.map(|it| Ok((it, None))).boxed());
+                        }
+                        None => break event,
+                    },
                     Some(Err(error)) if !error.kind().is_transient() => {
                         return Poll::Ready(Some(Err(this.failure(error))));
                     }

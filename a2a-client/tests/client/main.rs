@@ -2,4 +2,8 @@
 
 mod answers;
 mod frozen;
+mod oauth;
+mod other_agents;
+mod resolving;
+mod resuming;
 mod settings;

@@ -20,7 +20,7 @@ use crate::{
 /// |---|---|
 /// | Has completed, or still runs | Its artifacts and its status message. Where the artifacts have text, the message's text is only a [remark](Self::remark) |
 /// | Waits, or ended without a result | Its artifacts and its status message, which is the question or the reason |
-/// | Has completed or waits, with neither | The agent's last message since the caller's |
+/// | Has completed or waits, with neither | The agent's last message since the caller's, or its messages together where they are the chunks of one text |
 ///
 /// Reasoning and records of tool calls are left out, and so is whatever the status message repeats
 /// of the artifacts. `Display` gives the whole answer as text, for a model or a log.
@@ -75,10 +75,18 @@ fn text_of<'a>(parts: impl IntoIterator<Item = &'a Part>, between: &str) -> Cow<
     join(parts.into_iter().filter_map(Part::as_text).map(Cow::from), between)
 }
 
-/// Agents join the pieces of a repeated text with line breaks, spaces or nothing.
-fn has_same_words(one: &str, other: &str) -> bool {
-    let is_visible = |character: &char| !character.is_whitespace();
-    one.chars().filter(is_visible).eq(other.chars().filter(is_visible))
+/// A text without its white space, as agents join the pieces of a repeated text with line breaks,
+/// spaces or nothing.
+fn letters(text: &str) -> impl Iterator<Item = char> {
+    text.chars().filter(|character| !character.is_whitespace())
+}
+
+/// Whether two messages in a row are chunks of one text: they share an id, or a space stands where
+/// they meet.
+fn are_chunks(earlier: &Message, later: &Message) -> bool {
+    (!later.message_id.is_empty() && earlier.message_id == later.message_id)
+        || earlier.answer().said_text().ends_with(' ')
+        || later.answer().said_text().starts_with(' ')
 }
 
 impl<'a> Answer<'a> {
@@ -158,8 +166,10 @@ impl<'a> Answer<'a> {
 
         let words = status.said_text();
         let outputs = text_of(answer.parts(), "");
-        let is_repeat = has_same_words(&words, &outputs)
-            || answer.outputs().any(|artifact| has_same_words(&words, &artifact.text()));
+        let said: String = letters(&words).collect();
+        let is_repeated = |text: &str| letters(text).eq(said.chars());
+        let is_repeat =
+            is_repeated(&outputs) || answer.outputs().any(|artifact| is_repeated(&artifact.text()));
         let is_remark = is_result && !outputs.trim().is_empty();
         #[expect(clippy::mutable_key_type, reason = "the cache of a Data is not in its hash")]
         let mut known = HashSet::new();
@@ -183,17 +193,23 @@ impl<'a> Answer<'a> {
         let Some(last) = turn.iter().rposition(|message| has_content(&message.parts)) else {
             return Self::default();
         };
-        // Messages that share an id are the chunks of one, unless the last repeats the others.
-        let id = &turn[last].message_id;
-        let is_chunk = |message: &&Message| !id.is_empty() && message.message_id == *id;
-        let earlier = turn[..last].iter().rev().take_while(is_chunk).count();
-        let parts_of = |chunks: &'a [Message]| chunks.iter().flat_map(|it| for_reader(&it.parts));
         let whole = turn[last].answer();
-        let repeats = |chunks| whole.text().starts_with(&*text_of(parts_of(chunks), ""));
-        if earlier == 0 || repeats(&turn[last - earlier..last]) {
+        let Some(first) = turn[..=last].windows(2).position(|it| are_chunks(&it[0], &it[1])) else {
+            return whole;
+        };
+        let parts_of = |chunks: &'a [Message]| chunks.iter().flat_map(|it| for_reader(&it.parts));
+        // Some agents say the whole after its chunks, and some say all of it so far each time.
+        let text = whole.text();
+        let repeats = |chunks| {
+            let earlier = text_of(parts_of(chunks), "");
+            !earlier.trim().is_empty() && text.starts_with(&*earlier)
+        };
+        if repeats(&turn[first..last])
+            || (repeats(&turn[first..=first]) && repeats(&turn[last - 1..last]))
+        {
             return whole;
         }
-        let said = parts_of(&turn[last - earlier..=last]).map(Cow::Borrowed).collect();
+        let said = parts_of(&turn[first..=last]).map(Cow::Borrowed).collect();
         Self { said, is_said_in_chunks: true, ..Self::default() }
     }
 }

@@ -204,6 +204,20 @@ test("the chat reaches an agent that listens only on MQTT", async (t) => {
   await shows((await say(page, "over MQTT")).locator(".artifact"), "over MQTT");
 });
 
+/** Registers an HTTP server as an agent, and gives the chat's answer to one message. */
+async function answerOf(t, agent) {
+  t.after(() => agent.close());
+  await once(agent, "listening");
+  const url = `http://127.0.0.1:${agent.address().port}`;
+  const supportedInterfaces = [{ url, protocolBinding: "JSONRPC", protocolVersion: "1.0" }];
+  const broker = await startBroker(t);
+  const streams = { url: undefined, supportedInterfaces, capabilities: { streaming: true } };
+  await register(broker, "a/b/c", { ...card("Other"), ...streams });
+  const page = await visit(t, browser, broker.dashboard);
+  await press(page, "Chat a/b/c");
+  return say(page, "Hello");
+}
+
 test("the chat keeps a message's parts apart, and its large numbers exact", async (t) => {
   const parts = '[{"text": "One"}, {"text": "Two"}, {"data": [9007199254740993]}]';
   const result = `{"message": {"messageId": "m", "role": "ROLE_AGENT", "parts": ${parts}}}`;
@@ -212,15 +226,7 @@ test("the chat keeps a message's parts apart, and its large numbers exact", asyn
     response.setHeader("content-type", "application/json");
     response.end(`{"jsonrpc": "2.0", "id": ${JSON.stringify(id)}, "result": ${result}}`);
   }).listen(0, "127.0.0.1");
-  t.after(() => agent.close());
-  await once(agent, "listening");
-  const url = `http://127.0.0.1:${agent.address().port}`;
-  const supportedInterfaces = [{ url, protocolBinding: "JSONRPC", protocolVersion: "1.0" }];
-  const broker = await startBroker(t);
-  await register(broker, "a/b/c", { ...card("Parts"), url: undefined, supportedInterfaces });
-  const page = await visit(t, browser, broker.dashboard);
-  await press(page, "Chat a/b/c");
-  const answer = await say(page, "Hello");
+  const answer = await answerOf(t, agent);
   await shows(answer, "Two");
   assert.deepEqual(await answer.locator(".parts > p").allTextContents(), ["One", "Two"]);
   assert.match(await answer.locator(".parts pre").textContent(), /9007199254740993/);
@@ -243,16 +249,7 @@ test("the chat shows the answer once, without reasoning, and joins only appended
     response.setHeader("content-type", "text/event-stream");
     response.end(events.map((result) => `data: ${JSON.stringify({ id: 1, result })}\n\n`).join(""));
   }).listen(0, "127.0.0.1");
-  t.after(() => agent.close());
-  await once(agent, "listening");
-  const url = `http://127.0.0.1:${agent.address().port}`;
-  const supportedInterfaces = [{ url, protocolBinding: "JSONRPC", protocolVersion: "1.0" }];
-  const broker = await startBroker(t);
-  const streams = { url: undefined, supportedInterfaces, capabilities: { streaming: true } };
-  await register(broker, "a/b/c", { ...card("Chunks"), ...streams });
-  const page = await visit(t, browser, broker.dashboard);
-  await press(page, "Chat a/b/c");
-  const answer = await say(page, "Hello");
+  const answer = await answerOf(t, agent);
   await shows(answer.locator(".status"), "completed");
   assert.deepEqual(await answer.locator(".parts > p").allTextContents(), ["Ten degrees."]);
   assert.deepEqual(await answer.locator(".parts > a").allTextContents(), [
