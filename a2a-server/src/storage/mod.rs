@@ -1,196 +1,79 @@
 //! Where tasks and messages are kept.
 //!
-//! A store only keeps and finds. The server checks each event, and writes each task from one place
-//! at a time. A store that outlives its process also has a [`Coordinator`].
+//! A store keeps each task's journal: its events, the messages that wait for a turn, entries that
+//! no caller sees, a wake-up time and its webhooks. It checks nothing, since the server checks each
+//! event and writes each task from one place at a time. A store that outlives its process also has
+//! a [`Coordinator`].
+//!
+//! The stores depend on nothing else in the server.
 
+mod commit;
 #[cfg(feature = "store-contract")]
 pub mod contract;
 mod coordinator;
+mod key;
 mod memory;
-mod place;
-mod scoped;
+mod named_lease;
+mod page_cursor;
+mod reads;
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
 mod sql;
+mod task_builder;
+mod webhook;
 
-use std::hash::{BuildHasher, Hash, Hasher};
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use a2akit_core::protocol::Version;
-use a2akit_core::{
-    A2AError, Event, Id, Message, Size, Task, TaskPushNotificationConfig, TaskState, Timestamp,
-};
+use a2akit_core::{A2AError, Id, Message, Timestamp};
 use async_trait::async_trait;
 
-pub use coordinator::*;
-pub use memory::{InMemoryStorage, Retention};
-pub use scoped::{ContextMessageStorage, ContextTaskStorage};
+pub use self::commit::{Commit, Committed, QueuedMessage};
+pub use self::coordinator::{Answer, Coordinator, KeyClaim, Lease, LeasePurpose, Outcome, Release};
+pub use self::key::StorageKey;
+pub use self::memory::{InMemoryStorage, Retention};
+pub use self::named_lease::NamedLease;
+pub use self::reads::{Changes, DueTasks, ListedTask, StoredTask, TaskHead, TaskPage, TaskQuery};
 #[cfg(any(feature = "sqlite", feature = "postgres"))]
-pub use sql::{SqlOptions, SqlStorage};
-
-/// Names a task or a context. Each caller has ids of its own, so one never finds another's.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct StorageKey {
-    hash: u64,
-    owner: Id,
-    id: Id,
-}
-
-impl StorageKey {
-    /// The key of what `owner` calls `id`.
-    pub fn new(owner: &Id, id: &Id) -> Self {
-        static HASHER: LazyLock<foldhash::quality::RandomState> = LazyLock::new(Default::default);
-        Self { hash: HASHER.hash_one((owner, id)), owner: owner.clone(), id: id.clone() }
-    }
-
-    /// The caller's name. It is empty for anonymous callers.
-    pub fn owner(&self) -> &Id {
-        &self.owner
-    }
-
-    /// The id of the task or context.
-    pub fn id(&self) -> &Id {
-        &self.id
-    }
-
-    pub(crate) fn carried_hash(&self) -> u64 {
-        self.hash
-    }
-}
-
-impl Hash for StorageKey {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.hash);
-    }
-}
-
-/// A task with the number of events that made it.
-#[derive(Clone, Debug)]
-pub struct StoredTask {
-    /// The task.
-    pub task: Arc<Task>,
-    /// How many events have been appended to it.
-    pub version: u64,
-}
-
-/// A task's webhook.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Webhook {
-    /// Where and how to post, with its id filled in.
-    pub config: TaskPushNotificationConfig,
-    /// The version of A2A in which it was set, and so in which it is posted to.
-    pub version: Version,
-    /// Whether it was given up on, and so must get the whole task before any further update.
-    pub is_behind: bool,
-    /// The version of the task that it has been told of.
-    pub posted: u64,
-}
-
-impl Webhook {
-    /// A webhook that has been told nothing yet.
-    pub fn new(config: TaskPushNotificationConfig, version: Version) -> Self {
-        Self { config, version, is_behind: false, posted: 0 }
-    }
-}
-
-/// Which of a caller's tasks to list.
-#[derive(Clone, Debug, Default)]
-pub struct TaskQuery {
-    /// The caller's name.
-    pub owner: Id,
-    /// Only the tasks of this context.
-    pub context_id: Option<Id>,
-    /// Only the tasks in this state.
-    pub state: Option<TaskState>,
-    /// Only the tasks whose status is this new or newer.
-    pub since: Option<Timestamp>,
-    /// The most tasks on the page.
-    pub page_size: usize,
-    /// The previous page's token, or nothing for the first page.
-    pub page_token: String,
-    /// Whether the tasks' artifacts may be left out.
-    pub skips_artifacts: bool,
-    /// The page may end early, once it holds this much.
-    pub enough_bytes: Option<usize>,
-}
-
-/// One page of tasks, the latest status first.
-#[derive(Clone, Debug, Default)]
-pub struct TaskPage {
-    /// Each task, with the token of the page that would begin after it.
-    pub tasks: Vec<(Arc<Task>, String)>,
-    /// Whether more tasks follow.
-    pub has_more: bool,
-    /// How many tasks match, over all pages.
-    pub total: usize,
-}
-
-/// What one step of a task's work changes. A store keeps all of it or none.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Commit {
-    /// The task.
-    pub task: StorageKey,
-    /// The task's context.
-    pub context: StorageKey,
-    /// To be added to the task, as [`Reducer`](a2akit_core::Reducer) applies them. A task's first
-    /// event is the `Task`, and no later one is.
-    pub events: Vec<Event>,
-    /// How many events the task has before these.
-    pub version: u64,
-    /// The task's state before these events, if it existed.
-    pub earlier_state: Option<TaskState>,
-    /// The task's size with these events.
-    pub size: Size,
-    /// To be added to the context.
-    pub messages: Vec<Arc<Message>>,
-    /// Replaces the task's webhooks. They go when the task does.
-    pub webhooks: Option<Vec<Webhook>>,
-    /// The lease under which it is written, where the store has a [`Coordinator`].
-    pub lease: Option<Lease>,
-    /// Whether the lease ends with this commit.
-    pub release: Option<Release>,
-    /// The outcome for a retry key that has been claimed from the [`Coordinator`].
-    pub answer: Option<Box<(StorageKey, Outcome)>>,
-    /// Whether no work has been done for it yet, so that a store in trouble should refuse it at
-    /// once instead of trying again.
-    pub is_new_work: bool,
-}
-
-impl Commit {
-    /// A commit that changes nothing.
-    pub fn new(task: StorageKey, context: StorageKey) -> Self {
-        Self {
-            task,
-            context,
-            events: Vec::new(),
-            version: 0,
-            earlier_state: None,
-            size: Size::default(),
-            messages: Vec::new(),
-            webhooks: None,
-            lease: None,
-            release: None,
-            answer: None,
-            is_new_work: false,
-        }
-    }
-}
+pub use self::sql::{SqlOptions, SqlStorage};
+pub use self::webhook::{Webhook, WebhookProgress};
 
 /// Keeps one agent's tasks, their webhooks, and the messages of its contexts.
 #[async_trait]
 pub trait Storage: Send + Sync + 'static {
-    /// Stores a commit. Nobody is shown any of it until this returns. A task has one commit under
-    /// way at a time.
-    async fn commit(&self, commit: Commit) -> Result<(), A2AError>;
+    /// Stores all of a commit or none of it. Nobody is shown any of it until this returns. Of a
+    /// task's commits with events, one is under way at a time.
+    ///
+    /// The error is `OutcomeUnknown` if the commit may have been stored.
+    async fn commit(&self, commit: Commit) -> Result<Committed, A2AError>;
 
     /// The task, with every event that has been committed.
     async fn get(&self, task: &StorageKey) -> Result<Option<StoredTask>, A2AError>;
 
+    /// What the store has about a task apart from its content.
+    async fn head(&self, task: &StorageKey) -> Result<Option<TaskHead>, A2AError>;
+
+    /// The task's private entries whose keys begin with `prefix`, in the order of their first write.
+    async fn entries(
+        &self,
+        task: &StorageKey,
+        prefix: &str,
+    ) -> Result<Vec<(String, String)>, A2AError>;
+
+    /// The events that follow the task's first `after`, or a `TaskNotFound` error.
+    ///
+    /// A store with no [`Coordinator`] may keep only those that a webhook has not had, and gives
+    /// none if the first that is asked for has gone.
+    async fn changes(&self, task: &StorageKey, after: u64) -> Result<Changes, A2AError>;
+
     /// A page of tasks.
     async fn list(&self, query: &TaskQuery) -> Result<TaskPage, A2AError>;
 
-    /// A task's webhooks, or a `TaskNotFound` error.
-    async fn webhooks(&self, task: &StorageKey) -> Result<Vec<Webhook>, A2AError>;
+    /// The names of the callers that have a task with this id.
+    async fn owners_of(&self, task_id: &Id) -> Result<Vec<Id>, A2AError>;
+
+    /// Up to `limit` tasks that no replica holds and that need one: their wake-up time is `now` or
+    /// earlier, their lease ended with work left, or the replica that took their first queued
+    /// message has gone.
+    async fn due(&self, now: Timestamp, limit: usize) -> Result<DueTasks, A2AError>;
 
     /// The latest `count` messages of a context, oldest first.
     async fn messages(
@@ -199,10 +82,56 @@ pub trait Storage: Send + Sync + 'static {
         count: usize,
     ) -> Result<Vec<Arc<Message>>, A2AError>;
 
-    /// Called before each turn is accepted. A store that is full refuses here, so that work which is
-    /// already running can finish.
-    async fn make_room(&self) -> Result<(), A2AError> {
+    /// The context's latest message with this id.
+    async fn message(
+        &self,
+        context: &StorageKey,
+        message_id: &Id,
+    ) -> Result<Option<Arc<Message>>, A2AError> {
+        let messages = self.messages(context, usize::MAX).await?;
+        Ok(messages.into_iter().rfind(|message| message.message_id == *message_id))
+    }
+
+    /// A task's webhooks in the order of their creation, or a `TaskNotFound` error.
+    async fn webhooks(&self, task: &StorageKey) -> Result<Vec<Webhook>, A2AError>;
+
+    /// Adds a webhook whose cursor is the task's present version, or gives a `TaskNotFound` error.
+    /// If the task has one with this id, only its `config` and `version` change.
+    async fn set_webhook(&self, task: &StorageKey, webhook: Webhook) -> Result<(), A2AError>;
+
+    /// Removes a webhook if it is there. A missing task is a `TaskNotFound` error.
+    async fn remove_webhook(&self, task: &StorageKey, webhook_id: &Id) -> Result<(), A2AError>;
+
+    /// Claims up to `limit` unclaimed webhooks whose cursor is behind their task's version. A claim
+    /// lasts until it is released or its replica goes.
+    async fn claim_webhooks(&self, limit: usize) -> Result<Vec<(StorageKey, Webhook)>, A2AError>;
+
+    /// Moves a claimed webhook's cursor, and gives the webhook as it is now. If the webhook or this
+    /// replica's claim has gone, it changes nothing and gives `None`.
+    async fn update_webhook(
+        &self,
+        task: &StorageKey,
+        webhook_id: &Id,
+        progress: WebhookProgress,
+    ) -> Result<Option<Webhook>, A2AError>;
+
+    /// Called before a turn of this caller is accepted. A store that is full refuses here, so that
+    /// work which is already running can finish.
+    async fn make_room(&self, _owner: &Id) -> Result<(), A2AError> {
         Ok(())
+    }
+
+    /// Called from time to time, to drop what has expired.
+    async fn sweep(&self) {}
+
+    /// The time by which wake-ups are set.
+    fn now(&self) -> Timestamp {
+        Timestamp::now()
+    }
+
+    /// An id that is the same in every process that has these tasks, and in no other.
+    fn id(&self) -> Option<Id> {
+        None
     }
 
     /// Whether commits succeed, as far as is known without asking. The readiness probe reports it,
@@ -211,8 +140,23 @@ pub trait Storage: Send + Sync + 'static {
         true
     }
 
-    /// Called from time to time, to drop what has expired.
-    async fn sweep(&self) {}
+    /// Whether other processes may use the store at the same time.
+    fn is_shared(&self) -> bool {
+        false
+    }
+
+    /// Tries once to take the lease with this name, and tells whether this replica holds it now.
+    /// [`NamedLease`] waits on this.
+    async fn try_lease(&self, _name: &str) -> Result<bool, A2AError> {
+        Ok(true)
+    }
+
+    /// Gives a named lease up or stops waiting for it, and tells whether other live replicas have
+    /// asked for it. Of replicas that leave together, at least one is told that none has. In doubt
+    /// the answer is that others remain. A store that is not shared gives `None`.
+    async fn release_lease(&self, _name: &str) -> Option<bool> {
+        None
+    }
 
     /// What lets tasks outlive their process. With one, the server also gathers a task's events
     /// into one commit while the previous one is under way.

@@ -10,50 +10,72 @@
 //! # }
 //! ```
 
-mod keeping;
-mod lasting;
-mod sharing;
+mod durability;
+mod journal;
+mod listing;
+mod replicas;
+mod tasks;
+mod test_task;
+mod webhooks;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use a2akit_core::{
-    Artifact, Event, Id, Measure, Message, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus,
-    TaskStatusUpdateEvent, Timestamp,
-};
+use a2akit_core::{Id, Timestamp};
 
-use super::{Acquired, Commit, Coordinator, Errand, Lease, Release, Storage, StorageKey, Ticket};
+use super::{Coordinator, Storage, StorageKey};
 
 /// Checks a kind of store, and panics at the first rule that it breaks.
 ///
 /// `open` gives a store for the agent with a name, and each test has a new name. If the store has a
-/// [`Coordinator`], it is also closed and opened again under the same name. If that can have
-/// replicas, two are open at once.
+/// [`Coordinator`], it is also closed and opened again under the same name. If it is
+/// [shared](Storage::is_shared), two are open at once.
 pub async fn check<S: Storage>(open: impl AsyncFn(&str) -> Arc<S>) {
     let open = async |name: &str| open(name).await as Arc<dyn Storage>;
     let (store, other_agent) = (open(&Id::random()).await, open(&Id::random()).await);
-    keeping::events_make_the_task(&*store).await;
-    keeping::messages_come_back_in_order(&*store).await;
-    keeping::webhooks_are_replaced(&*store).await;
-    keeping::tasks_are_listed_in_pages(&*store).await;
-    keeping::callers_and_agents_are_apart(&*store, &*other_agent).await;
-    let Some(coordinator) = store.coordinator() else { return };
+    tasks::events_make_the_task(&*store).await;
+    tasks::messages_come_back_in_order(&*store).await;
+    tasks::large_messages_come_back_whole(&*store).await;
+    tasks::callers_and_agents_are_apart(&*store, &*other_agent).await;
+    listing::tasks_are_listed_in_pages(&*store).await;
+    listing::every_callers_tasks_are_listed(&*other_agent).await;
+    journal::entries_keep_their_order(&*store).await;
+    journal::the_queue_keeps_its_order(&*store).await;
+    journal::a_task_is_due_at_its_wake_up(&*store).await;
+    webhooks::webhooks_are_set_and_removed(&*store).await;
+    webhooks::a_webhook_is_claimed_while_it_is_behind(&*store).await;
+    assert!(store.try_lease("job").await.unwrap(), "a free named lease is granted");
+    assert_eq!(store.release_lease("job").await, store.is_shared().then_some(false));
+    if store.coordinator().is_none() {
+        return;
+    }
 
-    lasting::changes_begin_anywhere(&*store).await;
-    lasting::a_retry_key_is_granted_once(&*store).await;
-    lasting::everything_outlasts_a_restart(&open).await;
-    if coordinator.leave().await.is_some() {
+    durability::changes_begin_anywhere(&*store).await;
+    durability::an_idempotency_key_is_granted_once(&*store).await;
+    durability::everything_outlasts_a_restart(&open).await;
+    if store.is_shared() {
         let name = Id::random();
         let (one, two) = (open(&name).await, open(&name).await);
-        sharing::turns_get_the_lease_in_order(&*one, &*two).await;
-        sharing::the_holder_gets_errands(&*one, &*two).await;
-        sharing::watchers_hear_of_commits(&*one, &*two).await;
-        sharing::the_last_to_leave_knows_it(&*one, &*two).await;
-        close(&*one).await;
+        replicas::a_lease_has_one_holder(&*one, &*two).await;
+        replicas::turns_follow_the_queue(&*one, &*two).await;
+        replicas::the_holder_hears_of_a_cancel(&*one, &*two).await;
+        replicas::watchers_hear_of_commits(&*one, &*two).await;
+        replicas::a_webhook_has_one_claim(&*one, &*two).await;
+        replicas::a_named_lease_has_one_holder(&*one, &*two).await;
+        replicas::what_a_replica_leaves_passes_on(&*one, &*two).await;
         close(&*two).await;
     }
     close(&*store).await;
     close(&*other_agent).await;
+}
+
+fn time(unix_millis: i64) -> Timestamp {
+    Timestamp::from_unix_millis(unix_millis).expect("the time is in range")
+}
+
+/// The tasks that are due at this time.
+async fn due(store: &dyn Storage, unix_millis: i64) -> Vec<StorageKey> {
+    store.due(time(unix_millis), 100).await.unwrap().tasks
 }
 
 fn coordinator(store: &dyn Storage) -> &dyn Coordinator {
@@ -75,81 +97,4 @@ async fn eventually<T>(what: &str, mut ask: impl AsyncFnMut() -> Option<T>) -> T
         }
     };
     tokio::time::timeout(Duration::from_secs(60), asking).await.expect(what)
-}
-
-fn ticket(task: &StorageKey, since: i64, errand: Option<Errand>) -> Ticket {
-    Ticket { id: Id::random(), task: task.clone(), since, errand, is_queued: false }
-}
-
-/// Writes one task as the server would, and keeps what the store should give back.
-struct Scribe {
-    key: StorageKey,
-    context: StorageKey,
-    expected: Task,
-    events: Vec<Event>,
-    lease: Option<Lease>,
-}
-
-impl Scribe {
-    /// Creates a task that is working.
-    async fn begin(store: &dyn Storage, owner: &str, context: &str) -> Self {
-        let id = Id::from(format!("\0'; -- 天気 {}", Id::random()));
-        let [key, context] = [&id, &context.into()].map(|id| StorageKey::new(&owner.into(), id));
-        let lease = store.coordinator().map(|it| Lease { fence: it.fence(), is_recorded: false });
-        let mut scribe =
-            Self { key, context, expected: Task::default(), events: Vec::new(), lease };
-        let (context_id, history) = (scribe.context.id().clone(), vec![Message::user("Go")]);
-        let task = Task { id, context_id, history, ..Task::new(status(TaskState::Working, 0)) };
-        scribe.write(store, vec![task.into()], |_| {}).await;
-        scribe
-    }
-
-    fn commit(&mut self, events: Vec<Event>) -> Commit {
-        let mut commit = Commit::new(self.key.clone(), self.context.clone());
-        commit.version = self.events.len() as u64;
-        commit.earlier_state = (commit.version > 0).then(|| self.expected.state());
-        events.iter().for_each(|event| self.expected.apply(event.clone()));
-        self.events.extend(events.iter().cloned());
-        (commit.events, commit.size, commit.lease) = (events, self.expected.size(), self.lease);
-        self.lease.iter_mut().for_each(|lease| lease.is_recorded = true);
-        commit
-    }
-
-    async fn write(
-        &mut self,
-        store: &dyn Storage,
-        events: Vec<Event>,
-        finish: impl FnOnce(&mut Commit),
-    ) {
-        let mut commit = self.commit(events);
-        finish(&mut commit);
-        store.commit(commit).await.expect("a commit is stored");
-    }
-
-    /// Sets the state, at this many milliseconds after 1970, and lets the lease go.
-    async fn settle(&mut self, store: &dyn Storage, state: TaskState, time: i64) {
-        let update = TaskStatusUpdateEvent::new(status(state, time)).into();
-        let release = self.lease.map(|_| Release::Finished);
-        self.write(store, vec![update], |commit| commit.release = release).await;
-    }
-
-    async fn take_lease(&mut self, store: &dyn Storage, ticket: &Ticket) {
-        match coordinator(store).acquire(ticket).await.expect("the ticket is answered") {
-            Acquired::Granted(lease) => self.lease = Some(lease),
-            other => panic!("a free lease was not granted: {other:?}"),
-        }
-    }
-
-    async fn assert_is_in(&self, store: &dyn Storage) {
-        let stored = store.get(&self.key).await.unwrap().expect("the task is found");
-        assert_eq!((&*stored.task, stored.version), (&self.expected, self.events.len() as u64));
-    }
-}
-
-fn status(state: TaskState, unix_millis: i64) -> TaskStatus {
-    TaskStatus { timestamp: Timestamp::from_unix_millis(unix_millis), ..state.into() }
-}
-
-fn chunk(text: impl Into<String>) -> Event {
-    TaskArtifactUpdateEvent::new(Artifact::new(text.into()).id("out")).append(true).into()
 }

@@ -15,13 +15,14 @@ const PACKED_UP_TO: usize = 8 << 10;
 /// The ids that the store has anyway. Each takes one byte, however often it occurs.
 pub(super) type Known<'a> = [&'a Id; 2];
 
-/// The value's bytes, unless it is too large to gain from that.
-pub(super) fn pack(value: &impl Pack, size: Size, known: Known<'_>) -> Option<Box<[u8]>> {
-    (size.bytes <= PACKED_UP_TO).then(|| {
-        let mut output = Output { bytes: Vec::with_capacity(size.bytes), known };
-        value.write(&mut output);
-        output.bytes.as_slice().into()
-    })
+pub(super) fn is_worth_packing(size: Size) -> bool {
+    size.bytes <= PACKED_UP_TO
+}
+
+pub(super) fn pack(value: &impl Pack, size: Size, known: Known<'_>) -> Box<[u8]> {
+    let mut output = Output { bytes: Vec::with_capacity(size.bytes), known };
+    value.write(&mut output);
+    output.bytes.as_slice().into()
 }
 
 pub(super) fn unpack<T: Pack>(bytes: &[u8], known: Known<'_>) -> T {
@@ -290,7 +291,7 @@ mod tests {
             let task = Task { id, context_id, history, ..Task::new(status) };
             let task = task.artifact(Artifact::new(parts).id(other_id).name("")).metadata("", extra);
             let known = [&task.id, &task.context_id];
-            let packed = pack(&task, Size::default(), known).unwrap();
+            let packed = pack(&task, Size::default(), known);
             prop_assert!(packed.len() < task.size().memory());
             prop_assert_eq!(&unpack::<Task>(&packed, known), &task);
         }

@@ -1,11 +1,10 @@
 //! One task as the store holds it.
 
-use std::sync::Arc;
+use a2akit_core::{Id, TaskState};
 
-use a2akit_core::{Event, Id, Reducer, Task, TaskState};
-
-use crate::storage::Webhook;
-use crate::storage::place::Place;
+use super::journal::Journal;
+use crate::storage::page_cursor::PageCursor;
+use crate::storage::task_builder::TaskBuilder;
 
 /// What a task's id, map entry and index entries take.
 const RECORD_BYTES: usize = 320;
@@ -13,10 +12,11 @@ const RECORD_BYTES: usize = 320;
 pub(super) struct Record {
     pub(super) body: Body,
     pub(super) context_id: Id,
-    pub(super) place: Place,
+    pub(super) position: PageCursor,
     pub(super) state: TaskState,
     pub(super) version: u64,
-    pub(super) webhooks: Box<[Webhook]>,
+    /// Most tasks have none.
+    pub(super) journal: Option<Box<Journal>>,
 }
 
 pub(super) enum Body {
@@ -26,55 +26,48 @@ pub(super) enum Body {
 
 #[derive(Default)]
 pub(super) struct Whole {
-    task: Arc<Task>,
-    /// Chunks that came while a reader held the task, and so would have had to copy it.
-    unapplied: Vec<Event>,
-    reducer: Reducer,
+    pub(super) builder: TaskBuilder,
     pub(super) bytes: usize,
 }
 
-impl Whole {
-    fn catch_up(&mut self) {
-        for event in std::mem::take(&mut self.unapplied) {
-            self.reducer.apply(Arc::make_mut(&mut self.task), event);
-        }
-    }
-
-    /// The task with every event so far.
-    pub(super) fn task(&mut self) -> &Arc<Task> {
-        self.catch_up();
-        &self.task
-    }
-
-    pub(super) fn apply(&mut self, event: Event) {
-        if matches!(event, Event::ArtifactUpdate(_)) && Arc::strong_count(&self.task) > 1 {
-            return self.unapplied.push(event);
-        }
-        self.catch_up();
-        self.reducer.apply(Arc::make_mut(&mut self.task), event);
-    }
+/// Decides whether and when a task may be dropped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// It runs, or has a wake-up time or a queued message by which it will.
+    Running,
+    Waiting,
+    Ended,
 }
 
 impl Record {
     /// The record of a task that has had no event yet.
     pub(super) fn new(context_id: Id) -> Self {
-        let (place, state, version, webhooks) = Default::default();
-        Self { body: Body::Whole(Box::default()), context_id, place, state, version, webhooks }
+        Self {
+            body: Body::Whole(Box::default()),
+            context_id,
+            position: PageCursor::default(),
+            state: TaskState::default(),
+            version: 0,
+            journal: None,
+        }
+    }
+
+    pub(super) fn stage(&self) -> Stage {
+        if self.state.is_terminal() {
+            Stage::Ended
+        } else if self.state.is_waiting() && !self.journal.as_deref().is_some_and(Journal::will_run)
+        {
+            Stage::Waiting
+        } else {
+            Stage::Running
+        }
     }
 
     pub(super) fn bytes(&self) -> usize {
         let body = match &self.body {
-            Body::Whole(whole) => whole.bytes,
+            Body::Whole(whole) => size_of::<Whole>() + whole.bytes,
             Body::Packed(bytes) => bytes.len(),
         };
-        RECORD_BYTES + body + self.webhooks.iter().map(bytes_of).sum::<usize>()
+        RECORD_BYTES + body + self.journal.as_deref().map_or(0, Journal::bytes)
     }
-}
-
-fn bytes_of(Webhook { config, .. }: &Webhook) -> usize {
-    let header = config
-        .authentication
-        .as_ref()
-        .map_or(0, |it| it.scheme.len() + it.credentials.expose().len());
-    size_of::<Webhook>() + config.id.len() + config.url.len() + config.token.expose().len() + header
 }

@@ -1,30 +1,82 @@
-//! The store as the [`Coordinator`] of its replicas.
+//! The store as the [`Coordinator`] of its replicas, and the tasks that are due.
 
 use std::time::Duration;
 
-use a2akit_core::{A2AError, Id, SendMessageRequest};
+use a2akit_core::{A2AError, SendMessageRequest, Timestamp};
 use async_trait::async_trait;
 use futures::stream::BoxStream;
-use sqlx::any::AnyRow;
-use tokio::sync::oneshot;
+use hashlink::LinkedHashSet;
 use tokio::time::timeout;
 
-use super::SqlStorage;
-use super::encoding::{decode, errand_from, request_hash};
-use super::group::{Claim, Write};
-use super::link::{Column, cells};
-use crate::storage::{Acquired, Changes, Coordinator, KeyClaim, StorageKey, Ticket};
+use super::driver::{Row, params};
+use super::encoding::{decode_outcome, request_hash};
+use super::errors::{ReadResult, failure};
+use super::keys::{Key, next_tick};
+use super::replica::Replica;
+use super::write::{KeyAction, KeyWrite, LeaseRequest, Write, is_gone};
+use super::{SHUTDOWN_TIMEOUT, SqlStorage};
+use crate::storage::{Coordinator, DueTasks, KeyClaim, Lease, LeasePurpose, StorageKey};
 
-/// How many rows of events are read at once for a follower. Only a large event makes one long.
-const RUNS_AT_ONCE: usize = 16;
-const ORPHANS_AT_ONCE: usize = 1000;
-/// How long shutdown waits for each step on a store that is in trouble.
-const PARTING_TIMEOUT: Duration = Duration::from_secs(3);
+/// The task that a row's first two columns name.
+fn task_of(row: &Row) -> sqlx::Result<StorageKey> {
+    Ok(StorageKey::new(&row.name(0)?.into(), &row.name(1)?.into()))
+}
 
-/// The task that a lease's first two columns name.
-fn leased_task(row: &AnyRow) -> StorageKey {
-    let [owner, id] = [0, 1].map(|column| Id::from(String::from_utf8_lossy(row.bytes(column))));
-    StorageKey::new(&owner, &id)
+pub(super) async fn due(replica: &Replica, now: Timestamp, limit: usize) -> ReadResult<DueTasks> {
+    let has_no_lease = "NOT EXISTS (SELECT 1 FROM a2a_leases WHERE task = d.task)";
+    let sql = format!(
+        "SELECT * FROM (SELECT owner, task_id, CAST(NULL AS BIGINT) FROM a2a_leases d
+             WHERE agent = $1 AND {holder_is_gone} LIMIT $3) unfinished
+         UNION ALL SELECT * FROM (SELECT owner, task_id, CAST(NULL AS BIGINT) FROM a2a_queue d
+             WHERE agent = $1 AND {receiver_is_gone} AND {has_no_lease}
+                 AND position = (SELECT MIN(position) FROM a2a_queue WHERE task = d.task)
+                 AND EXISTS (SELECT 1 FROM a2a_tasks WHERE task = d.task) LIMIT $3) queued
+         UNION ALL SELECT * FROM (SELECT owner, task_id, CAST(NULL AS BIGINT) FROM a2a_wake_ups d
+             WHERE agent = $1 AND wake_at <= $2 AND {has_no_lease} ORDER BY wake_at LIMIT $3) woken
+         UNION ALL SELECT NULL, NULL, MIN(wake_at) FROM a2a_wake_ups WHERE agent = $1 AND wake_at > $2",
+        holder_is_gone = replica.is_nobody("holder"),
+        receiver_is_gone = replica.is_nobody("receiver"),
+    );
+    let params = params![&replica.agent.name, now.unix_millis(), limit];
+    let (mut tasks, mut next_wake) = (LinkedHashSet::new(), None);
+    for row in replica.database.query(&sql, &params).await? {
+        match row.optional_bytes(0)? {
+            Some(_) => _ = tasks.insert(task_of(&row)?),
+            None => next_wake = row.optional_integer(2)?.and_then(Timestamp::from_unix_millis),
+        }
+    }
+    Ok(DueTasks { tasks: tasks.into_iter().take(limit).collect(), next_wake })
+}
+
+impl SqlStorage {
+    /// Gives the fencing number under which the action succeeded, if it did.
+    async fn take_key(&self, key: Key, action: KeyAction) -> Result<Option<u64>, A2AError> {
+        let stored = self.writer.send(Write::Key(KeyWrite { key, action })).await?;
+        Ok(stored.returned.map(|_| stored.fence))
+    }
+
+    /// How the send that has the key stands.
+    async fn first_send(&self, key: Key, request: Key) -> ReadResult<KeyClaim> {
+        let sql = format!(
+            "SELECT request, outcome, CASE WHEN {} THEN holder END FROM a2a_idempotency_keys k WHERE retry_key = $1",
+            is_gone(&self.replica)
+        );
+        let rows = self.replica.database.query(&sql, &params![&key]).await?;
+        // One that has just been freed is granted at the next try.
+        let Some(row) = rows.first() else { return Ok(KeyClaim::Pending) };
+        if row.key(0)? != request {
+            return Ok(KeyClaim::Mismatched);
+        }
+        if let Some(outcome) = row.optional_text(1)?.filter(|outcome| !outcome.is_empty()) {
+            return Ok(KeyClaim::Answered(decode_outcome(outcome)?));
+        }
+        if row.optional_integer(2)?.is_none() {
+            return Ok(KeyClaim::Pending);
+        }
+        let taken =
+            self.take_key(key, KeyAction::TakeOver { tick: next_tick(self.fence()) }).await?;
+        Ok(taken.map_or(KeyClaim::Pending, |fence| KeyClaim::Interrupted { fence }))
+    }
 }
 
 #[async_trait]
@@ -33,82 +85,39 @@ impl Coordinator for SqlStorage {
         self.replica.fence()
     }
 
-    async fn acquire(&self, ticket: &Ticket) -> Result<Acquired, A2AError> {
-        let acquired = self.ask(Write::Acquire, Box::new(ticket.clone())).await?;
-        // Others may stand behind it in the queue.
-        if ticket.is_queued && matches!(acquired, Acquired::Granted(_)) {
-            self.replica.wakes.tickets.notify_one();
-        }
-        Ok(acquired)
+    async fn acquire(
+        &self,
+        task: &StorageKey,
+        purpose: &LeasePurpose,
+    ) -> Result<Option<Lease>, A2AError> {
+        let cancel_request = match purpose {
+            LeasePurpose::Turn => None,
+            LeasePurpose::Cancel(request) => Some(request.clone()),
+        };
+        let request = LeaseRequest {
+            name: task.clone(),
+            task: self.replica.agent.task(task),
+            cancel_request,
+        };
+        let stored = self.writer.send(Write::Lease(request)).await?;
+        Ok(stored.returned.map(|_| Lease { fence: stored.fence, is_recorded: true }))
     }
 
-    fn withdraw(&self, ticket_id: &Id) {
-        _ = self.writes.send(Write::Withdraw(ticket_id.clone()));
-    }
-
-    async fn tickets(&self) -> Result<Vec<Ticket>, A2AError> {
-        _ = timeout(self.replica.heartbeat(), self.replica.wakes.tickets.notified()).await;
-        if !self.replica.database.is_shared() {
+    async fn cancel_requests(&self) -> Result<Vec<(StorageKey, String)>, A2AError> {
+        let replica = &self.replica;
+        _ = timeout(replica.heartbeat(), replica.notifications.cancel_requests.notified()).await;
+        if !replica.database.is_shared() {
             return Ok(Vec::new());
         }
-        // The subquery makes it start from the tickets, which are few.
-        let sql = "SELECT l.owner, l.task_id, t.id, t.since, t.errand FROM a2a_tickets t,
-                   LATERAL (SELECT * FROM a2a_leases WHERE task = t.task OFFSET 0) l
-                   WHERE l.holder = $1 AND t.asker <> $1";
-        let rows = self.replica.database.read(sql, &cells![self.fence()]).await?;
-        let ticket = |row: &AnyRow| {
-            let (task, errand) = (leased_task(row), Some(errand_from(row.text(4)).ok()?));
-            Some(Ticket {
-                id: row.text(2).into(),
-                task,
-                since: row.number(3),
-                errand,
-                is_queued: true,
-            })
-        };
-        // One that a newer version wrote waits until its asker gets the lease.
-        Ok(rows.iter().filter_map(ticket).collect())
-    }
-
-    async fn orphans(&self) -> Result<Vec<StorageKey>, A2AError> {
-        let (replica, agent) = (&self.replica, &*self.replica.agent.name);
-        // After an outage of the database, the others get time to renew their leases.
-        let is_settled =
-            replica.well_since.lock().is_some_and(|it| it.elapsed() > replica.heartbeat() * 2);
-        if replica.database.is_shared() && is_settled {
-            let sql = "DELETE FROM a2a_replicas WHERE id IN (SELECT id FROM a2a_replicas
-                       WHERE agent = $1 AND id <> $2 AND expires < {now} FOR UPDATE SKIP LOCKED)";
-            replica.database.read(sql, &cells![agent, self.fence()]).await?;
-        }
-        let sql =
-            "SELECT owner, task_id FROM a2a_leases WHERE holder IS NULL AND agent = $1 LIMIT $2";
-        let rows = replica.database.read(sql, &cells![agent, ORPHANS_AT_ONCE]).await?;
-        Ok(rows.iter().map(leased_task).collect())
-    }
-
-    async fn changes(&self, task: &StorageKey, after: u64) -> Result<Changes, A2AError> {
-        let sql = "SELECT e.first_version, e.events, l.task FROM a2a_tasks t
-                   LEFT JOIN a2a_leases l ON l.task = t.task
-                   LEFT JOIN (SELECT first_version, events FROM a2a_events
-                       WHERE task = $1 AND last_version > $2 AND first_version >= (
-                           SELECT MAX(first_version) FROM a2a_events WHERE task = $1 AND first_version <= $2 + 1)
-                       ORDER BY first_version LIMIT $3) e ON true
-                   WHERE t.task = $1";
-        let key = self.replica.agent.task(task);
-        let mut rows = self.replica.database.read(sql, &cells![&key, after, RUNS_AT_ONCE]).await?;
-        rows.sort_by_key(|row| row.number(0));
-        let first = rows.first().ok_or_else(|| A2AError::task_not_found(task.id()))?;
-        let seen = (after + 1).saturating_sub(first.number(0) as u64);
-        let lines = rows.iter().flat_map(|row| row.text(1).lines()).skip(seen as usize);
-        Ok(Changes {
-            events: lines.map(decode).collect::<Result<_, _>>()?,
-            has_more: rows.len() == RUNS_AT_ONCE,
-            is_held: !first.bytes(2).is_empty(),
-        })
+        let sql = "SELECT owner, task_id, cancel_request FROM a2a_leases
+                   WHERE cancel_request IS NOT NULL AND holder = $1";
+        let rows = replica.database.query(sql, &params![self.fence()]).await?;
+        let request = |row: &Row| Ok((task_of(row)?, row.text(2)?.to_owned()));
+        rows.iter().map(request).collect::<Result<_, _>>().map_err(failure)
     }
 
     fn watch(&self, task: &StorageKey) -> BoxStream<'static, ()> {
-        self.replica.wakes.watch(self.replica.agent.task(task))
+        self.replica.notifications.watch(self.replica.agent.task(task))
     }
 
     async fn claim_key(
@@ -117,37 +126,21 @@ impl Coordinator for SqlStorage {
         request: &SendMessageRequest,
         window: Duration,
     ) -> Result<KeyClaim, A2AError> {
-        let (key, request) = (self.replica.agent.retry_key(key), request_hash(request));
-        self.ask(Write::Claim, Claim { key, request, lifetime: window }).await
+        let (key, request) = (self.replica.agent.idempotency_key(key), request_hash(request));
+        let claim = KeyAction::Claim { request, lifetime: window, tick: next_tick(self.fence()) };
+        match self.take_key(key, claim).await? {
+            Some(fence) => Ok(KeyClaim::Granted { fence }),
+            None => Ok(self.first_send(key, request).await?),
+        }
     }
 
-    fn free_key(&self, key: &StorageKey) {
-        _ = self.writes.send(Write::Free(self.replica.agent.retry_key(key)));
-    }
-
-    async fn enlist(&self, address: &str) {
-        address.clone_into(&mut self.replica.address.lock());
-        // If this fails, the next write brings the address.
-        _ = self.ask(Write::Pulse, ()).await;
-    }
-
-    async fn leave(&self) -> Option<bool> {
-        let replica = Some(&self.replica).filter(|replica| replica.database.is_shared())?;
-        let address = std::mem::take(&mut *replica.address.lock());
-        let others = async {
-            self.ask(Write::Pulse, ()).await?;
-            // One that has missed a few heartbeats is taken for dead.
-            let margin = (replica.lease - replica.heartbeat() * 3).as_millis();
-            let sql = "SELECT id FROM a2a_replicas WHERE agent = $1 AND address = $2 AND expires > {now} + $3";
-            replica.database.read(sql, &cells![&*replica.agent.name, &*address, margin]).await
-        };
-        // In doubt, the card must stay.
-        Some(!matches!(timeout(PARTING_TIMEOUT, others).await, Ok(Ok(others)) if others.is_empty()))
+    fn free_key(&self, key: &StorageKey, has_run: bool) {
+        let key = self.replica.agent.idempotency_key(key);
+        drop(self.writer.send(Write::Key(KeyWrite { key, action: KeyAction::Free { has_run } })));
     }
 
     async fn close(&self) {
-        let (closer, closed) = oneshot::channel();
-        _ = self.writes.send(Write::Close(closer));
-        _ = timeout(PARTING_TIMEOUT, closed).await;
+        self.replica.closing.cancel();
+        _ = timeout(SHUTDOWN_TIMEOUT, self.has_stopped.cancelled()).await;
     }
 }

@@ -1,207 +1,133 @@
-//! Connecting to a database, and what its failures mean to callers.
+//! The connections for reading, which callers share fairly.
+//!
+//! sqlx's pool pings each connection that comes back, with no time-out. That doubles a read's round
+//! trips, and after a silent failover it keeps every slot until TCP gives up.
 
-use std::io::ErrorKind::TimedOut;
+use std::hash::BuildHasher;
 use std::time::Duration;
 
-use a2akit_core::{A2AError, ErrorKind};
-use sqlx::any::{AnyConnectOptions, AnyRow};
-use sqlx::{AnyConnection, ConnectOptions};
-use tokio::sync::watch;
-use url::Url;
+use a2akit_core::{A2AError, Id};
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit, watch};
+use tokio::time::Instant;
 
 use super::SqlOptions;
-use super::link::{Cell, Dialect, Link};
-use super::readers::Readers;
+use super::driver::{
+    CONNECT_TIMEOUT, Connection, Connector, Dialect, Param, Row, Statement, within,
+};
+use super::errors::{failure, unavailable};
 
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const READ_TIMEOUT: Duration = Duration::from_secs(60);
-
-const SQLITE_SETTINGS: &str = "PRAGMA busy_timeout = 5000; PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON;
-    PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -16384";
-/// Plans are kept, and one that was made for a new and empty table must not scan a full one.
-const POSTGRES_SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off;
-    SET enable_sort = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
-    SET default_transaction_isolation = 'read committed'";
-
-const URL_PARAMETERS: &[&str] = &[
-    "application_name",
-    "dbname",
-    "host",
-    "hostaddr",
-    "options",
-    "password",
-    "port",
-    "sslcert",
-    "sslkey",
-    "sslmode",
-    "sslrootcert",
-    "user",
-];
-
-/// Keeps other processes out of a SQLite file, for as long as it is kept.
-pub(super) type Exclusion = Box<dyn Send + Sync>;
+/// A connection that has been idle for longer may be from before a restart.
+const TRUSTED_IDLE_TIME: Duration = Duration::from_millis(100);
+/// Callers' names are hashed to this many shares.
+const SHARES: usize = 512;
 
 pub(super) struct Database {
+    pub(super) connector: Connector,
     pub(super) dialect: Dialect,
-    pub(super) options: AnyConnectOptions,
-    settings: String,
-    readers: Readers,
     /// Set by the committer, so that reads need not wait to find that out.
     pub(super) is_unreachable: watch::Sender<bool>,
+    idle: Mutex<Vec<(Connection, Instant)>>,
+    slots: Semaphore,
+    connections: u32,
+    /// Each lets its callers use all connections but one.
+    shares: Vec<Semaphore>,
+    hasher: foldhash::quality::RandomState,
 }
 
-fn locate(options: &SqlOptions) -> Result<(Dialect, Url, Exclusion), A2AError> {
-    let url = options.url.expose().trim();
-    let (scheme, rest) = url.split_once(':').unwrap_or_default();
-    let lacks = |feature| {
-        A2AError::invalid_config(format!("this store needs a2akit's feature {feature:?} turned on"))
-    };
-    match &*scheme.to_ascii_lowercase() {
-        #[cfg(feature = "sqlite")]
-        "sqlite" | "sqlite3" => {
-            let (url, lock) = super::file::lock(rest, &options.agent)?;
-            Ok((Dialect::Sqlite, url, Box::new(lock)))
-        }
-        #[cfg(not(feature = "sqlite"))]
-        "sqlite" | "sqlite3" => Err(lacks("sqlite")),
-        "postgres" | "postgresql" if cfg!(feature = "postgres") => {
-            let mut url = Url::parse(&format!("postgres:{rest}")).map_err(|cause| {
-                A2AError::invalid_config(format!("the store's URL cannot be read: {cause}"))
-            })?;
-            // sqlx would log the value of one that it does not know, which may be a password.
-            if let Some((name, _)) =
-                url.query_pairs().find(|(name, _)| !URL_PARAMETERS.contains(&&**name))
-            {
-                let known = URL_PARAMETERS.join(", ");
-                return Err(A2AError::invalid_config(format!(
-                    "the store's URL has the parameter {name:?}, which is none of {known}"
-                )));
-            }
-            url.query_pairs_mut().append_pair("statement-cache-capacity", "500");
-            Ok((Dialect::Postgres, url, Box::new(())))
-        }
-        "postgres" | "postgresql" => Err(lacks("postgres")),
-        _ => Err(A2AError::invalid_config("a store's URL begins with sqlite:// or postgres://")),
-    }
+enum Read<'a> {
+    Query(&'a str, &'a [Param<'a>]),
+    Statement(&'a Statement<'a>),
 }
 
 impl Database {
-    pub(super) fn new(options: &SqlOptions) -> Result<(Self, Exclusion), A2AError> {
-        sqlx::any::install_default_drivers();
-        let (dialect, url, exclusion) = locate(options)?;
-        // A replica that is paused within a transaction must lose its locks before its lease.
-        let idle_limit = (options.lease * 2 / 5).as_millis();
-        let settings = dialect.pick(
-            SQLITE_SETTINGS.to_owned(),
-            format!("{POSTGRES_SETTINGS}; SET idle_in_transaction_session_timeout = {idle_limit}"),
-        );
-        let connect = AnyConnectOptions::from_url(&url).map_err(cannot_open)?;
-        let (options, readers) =
-            (connect.disable_statement_logging(), Readers::new(options.readers));
-        let is_unreachable = watch::Sender::new(false);
-        Ok((Self { dialect, options, settings, readers, is_unreachable }, exclusion))
+    pub(super) fn new(options: &SqlOptions) -> Result<Self, A2AError> {
+        let (connector, connections) = (Connector::new(options)?, options.readers as usize);
+        Ok(Self {
+            dialect: connector.dialect(),
+            connector,
+            is_unreachable: watch::Sender::new(false),
+            idle: Mutex::default(),
+            slots: Semaphore::new(connections),
+            connections: options.readers,
+            shares: (0..SHARES).map(|_| Semaphore::new((connections - 1).max(1))).collect(),
+            hasher: foldhash::quality::RandomState::default(),
+        })
     }
 
     /// Whether other replicas may use it too.
     pub(super) fn is_shared(&self) -> bool {
-        self.dialect == Dialect::Postgres
+        self.dialect.is_postgres
     }
 
-    /// A new connection.
-    pub(super) async fn connect(&self) -> sqlx::Result<AnyConnection> {
-        Box::pin(within(CONNECT_TIMEOUT, async {
-            let mut connection = self.options.connect().await?;
-            self.link(&mut connection).script(&self.settings).await?;
-            Ok(connection)
-        }))
-        .await
+    /// Waits until a caller may read. Hold it over a read that may be long.
+    pub(super) async fn share_of(&self, owner: &Id) -> Option<SemaphorePermit<'_>> {
+        self.shares[self.hasher.hash_one(owner) as usize % SHARES].acquire().await.ok()
     }
 
-    pub(super) fn link<'a>(&self, connection: &'a mut AnyConnection) -> Link<'a> {
-        Link { connection, dialect: self.dialect }
-    }
-
-    /// Runs one statement on a reader.
-    pub(super) async fn read(
+    /// Runs one statement outside the committer.
+    pub(super) async fn query(
         &self,
         sql: &str,
-        cells: &[Cell<'_>],
-    ) -> Result<Vec<AnyRow>, A2AError> {
-        self.patiently(async {
-            let mut reader = self.readers.lend(self.connect()).await?;
-            self.link(&mut reader.connection).run(sql, cells).await.inspect(|_| reader.give_back())
-        })
-        .await
+        params: &[Param<'_>],
+    ) -> Result<Vec<Row>, A2AError> {
+        self.unless_unreachable(Read::Query(sql, params)).await
     }
 
-    /// Runs a statement for many rows on a reader.
-    pub(super) async fn read_for(
-        &self,
-        sql: &str,
-        rows: &[[Cell<'_>; 1]],
-    ) -> Result<Vec<AnyRow>, A2AError> {
-        self.patiently(async {
-            let mut reader = self.readers.lend(self.connect()).await?;
-            self.link(&mut reader.connection)
-                .run_for(sql, rows)
-                .await
-                .inspect(|_| reader.give_back())
-        })
-        .await
+    pub(super) async fn run(&self, statement: &Statement<'_>) -> Result<Vec<Row>, A2AError> {
+        if statement.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.unless_unreachable(Read::Statement(statement)).await
     }
 
-    async fn patiently<T>(
-        &self,
-        read: impl Future<Output = sqlx::Result<T>>,
-    ) -> Result<T, A2AError> {
+    async fn unless_unreachable(&self, read: Read<'_>) -> Result<Vec<Row>, A2AError> {
         let mut is_unreachable = self.is_unreachable.subscribe();
         tokio::select! {
             biased;
             _ = is_unreachable.wait_for(|is| *is) => Err(unavailable("cannot be reached")),
-            read = Box::pin(within(READ_TIMEOUT, read)) => read.map_err(failure),
+            rows = Box::pin(within(READ_TIMEOUT, self.on_a_connection(read))) => rows.map_err(failure),
         }
     }
 
-    pub(super) async fn close(&self) {
-        self.readers.close().await;
+    /// A connection that fails, or whose read is dropped, is closed.
+    async fn on_a_connection(&self, read: Read<'_>) -> sqlx::Result<Vec<Row>> {
+        let _slot = self.slots.acquire().await.map_err(|_| sqlx::Error::PoolClosed)?;
+        let mut idle = self.idle.lock().pop();
+        if let Some((connection, since)) = &mut idle
+            && self.is_shared()
+            && since.elapsed() > TRUSTED_IDLE_TIME
+            && within(CONNECT_TIMEOUT, connection.ping()).await.is_err()
+        {
+            idle = None;
+        }
+        let mut connection = match idle {
+            Some((connection, _)) => connection,
+            None => self.connector.connect().await?,
+        };
+        let rows = match read {
+            Read::Query(sql, params) => connection.query(sql, params).await?,
+            Read::Statement(statement) => connection.run(statement).await?,
+        };
+        self.idle.lock().push((connection, Instant::now()));
+        Ok(rows)
     }
-}
 
-pub(super) async fn within<T>(
-    limit: Duration,
-    work: impl Future<Output = sqlx::Result<T>>,
-) -> sqlx::Result<T> {
-    tokio::time::timeout(limit, work)
-        .await
-        .unwrap_or_else(|_| Err(sqlx::Error::Io(TimedOut.into())))
-}
+    /// Drops the idle connections, which may lead to a host that is no longer the primary.
+    pub(super) fn drop_idle_connections(&self) {
+        self.idle.lock().clear();
+    }
 
-pub(super) fn unavailable(problem: &str) -> A2AError {
-    A2AError::new(ErrorKind::Unavailable, format!("the agent's store {problem}; try again later"))
-}
-
-pub(super) fn closed() -> A2AError {
-    unavailable("has been closed")
-}
-
-/// What a caller may know of a failure. The database's own words go only to the log.
-pub(super) fn failure(cause: sqlx::Error) -> A2AError {
-    let code = cause.as_database_error().and_then(|error| error.code());
-    let problem = match code.as_deref() {
-        // SQLITE_FULL, and PostgreSQL's disk_full.
-        Some("13" | "53100") => "has a full disk",
-        // PostgreSQL's classes for lost connections, and for shutting down or starting.
-        Some(code) if !code.starts_with("08") && !code.starts_with("57P") => "has failed",
-        _ if matches!(cause, sqlx::Error::PoolClosed) => return closed(),
-        _ => "cannot be reached",
-    };
-    unavailable(problem).with_source(cause)
-}
-
-/// For the operator, who needs the database's own words.
-pub(super) fn cannot_open(cause: sqlx::Error) -> A2AError {
-    let is_down = matches!(cause, sqlx::Error::Io(_));
-    let kind = if is_down { ErrorKind::Unavailable } else { ErrorKind::InvalidConfig };
-    A2AError::new(kind, format!("the store cannot be opened: {cause}"))
+    /// Waits for the reads that are under way.
+    pub(super) async fn close(&self) {
+        if let Ok(slots) = self.slots.acquire_many(self.connections).await {
+            slots.forget();
+        }
+        self.slots.close();
+        let idle = std::mem::take(&mut *self.idle.lock());
+        for (connection, _) in idle {
+            _ = connection.close().await;
+        }
+    }
 }

@@ -48,15 +48,15 @@ impl SqlOptions {
         self
     }
 
-    /// Sets how long a replica may be silent, or unable to write, before its running tasks fail. The
-    /// default is 10 s, and the least is 1 s.
+    /// Sets how long a replica on PostgreSQL may be silent while another can write, before the others
+    /// take its work. The default is 10 s, and the least is 1 s.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.lease = lease;
         self
     }
 
-    /// Sets the most connections for reading. The default is 4. One more writes, and on PostgreSQL
-    /// one listens.
+    /// Sets the most connections for reading. One caller's reads use all but one. The default is 4.
+    /// One more writes, and on PostgreSQL one listens.
     pub fn readers(mut self, connections: u32) -> Self {
         self.readers = connections;
         self

@@ -8,18 +8,25 @@ use std::path::{Path, PathBuf};
 use a2akit_core::A2AError;
 use parking_lot::Mutex;
 use sqlx::sqlite::SqliteConnectOptions;
-use url::Url;
+
+use crate::storage::sql::errors::cannot_open;
 
 /// The files that this process has locked, with the agents that use each.
 static LOCKED: Mutex<BTreeMap<PathBuf, (File, BTreeSet<String>)>> = Mutex::new(BTreeMap::new());
 
 /// One agent's share in a file's lock.
-pub(super) struct Lock {
+pub(super) struct FileLock {
     path: PathBuf,
     agent: String,
 }
 
-impl Drop for Lock {
+impl FileLock {
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for FileLock {
     fn drop(&mut self) {
         let mut locked = LOCKED.lock();
         if let Some((file, agents)) = locked.get_mut(&self.path)
@@ -33,10 +40,10 @@ impl Drop for Lock {
     }
 }
 
-/// Creates and locks the file that `location`, a URL without its scheme, names. Gives its full URL.
-pub(super) fn lock(location: &str, agent: &str) -> Result<(Url, Lock), A2AError> {
+/// Creates and locks the file that `location`, a URL without its scheme, names.
+pub(super) fn lock(location: &str, agent: &str) -> Result<FileLock, A2AError> {
     let options = format!("sqlite:{location}").parse::<SqliteConnectOptions>();
-    let named = options.map_err(super::database::cannot_open)?.get_filename().to_owned();
+    let named = options.map_err(cannot_open)?.get_filename().to_owned();
     if named.file_name().is_none() || location.contains(":memory:") || location.contains("=memory")
     {
         return Err(A2AError::invalid_config(
@@ -51,9 +58,6 @@ pub(super) fn lock(location: &str, agent: &str) -> Result<(Url, Lock), A2AError>
     };
     let mut locked = LOCKED.lock();
     let path = create(&named).map_err(|cause| refused(&cause))?;
-    let url = Url::from_file_path(&path).ok();
-    let url = url.and_then(|url| format!("sqlite://{}", url.path()).parse().ok());
-    let url = url.ok_or_else(|| refused(&"its path does not fit in a URL"))?;
     if !locked.contains_key(&path) {
         let file = lock_beside(&path).map_err(|cause| match cause {
             TryLockError::WouldBlock => {
@@ -66,7 +70,7 @@ pub(super) fn lock(location: &str, agent: &str) -> Result<(Url, Lock), A2AError>
     if !locked.get_mut(&path).is_some_and(|(_, agents)| agents.insert(agent.to_owned())) {
         return Err(refused(&format_args!("this process has it open for the agent {agent:?}")));
     }
-    Ok((url, Lock { path, agent: agent.to_owned() }))
+    Ok(FileLock { path, agent: agent.to_owned() })
 }
 
 fn private_file() -> OpenOptions {
