@@ -16,20 +16,18 @@
 
 #[cfg(feature = "cli")]
 mod args;
-mod artifact_writer;
 mod auth;
 mod binding;
 mod card;
-mod context;
 mod endpoint;
 mod engine;
-mod events;
 mod executor;
 mod handler;
 mod host;
 mod limits;
 mod local;
 mod modes;
+mod ownership;
 mod server;
 mod sharded;
 pub mod storage;
@@ -41,19 +39,18 @@ mod webhook;
 
 #[cfg(feature = "cli")]
 pub use args::ServerArgs;
-pub use artifact_writer::ArtifactWriter;
 pub use auth::{
     ApiKeys, Authenticator, BearerTokens, Caller, CallerNames, JwtAuthenticator, KeyRefresh,
 };
-pub use context::RequestContext;
 pub use endpoint::Rate;
-pub use events::SessionEventProcessor;
-pub use executor::{AgentExecutor, executor_fn};
+pub use executor::{
+    AgentExecutor, ArtifactWriter, ContextMessageStorage, ContextTaskStorage, RequestContext,
+    SessionEventProcessor, TurnReason, executor_fn,
+};
 pub use handler::{Binding, CallInfo, Handler, Layer, Next, Reply, ReplyStream, layer_fn};
 pub use host::ShutdownSignals;
 pub use limits::Limits;
 pub use local::LocalAgent;
 pub use server::{A2AServer, RunningAgent, ServerHandle};
-pub use storage::{ContextMessageStorage, ContextTaskStorage};
 #[cfg(feature = "cli")]
 pub use store_args::StoreArgs;

@@ -8,6 +8,8 @@ use a2akit::prelude::*;
 use a2akit::storage::{InMemoryStorage, Retention};
 use a2akit::{BearerTokens, Broker, Limits, ServerHandle, TaskPushNotificationConfig};
 use a2akit_tests::*;
+use axum::http::StatusCode;
+use axum::response::IntoResponse;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
@@ -57,27 +59,36 @@ async fn busy_webhooks_are_limited_for_each_caller_and_in_all(way: Way) {
     let tokens = BearerTokens::new([("one", "1"), ("two", "2")]);
     let server = scripted::server().limits(limits).authenticator(tokens);
     let (server, _) = way.serve(server.allow_webhook_host("127.0.0.1")).await;
-    let (dead, _port) = refusing_url();
+    let (report, mut posts) = tokio::sync::mpsc::unbounded_channel();
+    let failing = FakeAgent::start(move |post, _| {
+        _ = report.send(post.uri.to_string());
+        StatusCode::SERVICE_UNAVAILABLE.into_response()
+    })
+    .await;
     let caller = async |token| {
         let builder = way.builder().retries(0).bearer_token(way.scope(&server), token);
-        let client = way.connect(builder, &server).await;
-        (begin(&client, "hold").await.unwrap(), client)
+        way.connect(builder, &server).await
     };
-    let add = async |(task_id, client): &(Id, A2AClient), id: &str| {
-        let config = TaskPushNotificationConfig::new(&dead).task_id(task_id);
-        client.create_push_config(TaskPushNotificationConfig { id: id.into(), ..config }).await
+    let send = async |client: &A2AClient, id: &str| {
+        let config = TaskPushNotificationConfig::new(format!("{}/{id}", failing.url()));
+        let config = TaskPushNotificationConfig { id: id.into(), ..config };
+        client.send_message(SendMessageRequest::new("task").webhook(config)).await
+    };
+    let mut make_busy = async |client: &A2AClient, id: &str| {
+        let reply = send(client, id).await.unwrap();
+        while soon(posts.recv()).await.unwrap() != format!("/{id}") {}
+        reply.task().unwrap().id.clone()
     };
     let (one, two) = (caller("1").await, caller("2").await);
-    for id in ["a", "b"] {
-        add(&one, id).await.unwrap();
-    }
-    assert_refused(add(&one, "c").await, "limit of 2 busy webhooks (webhooks_per_caller)");
-    add(&two, "a").await.unwrap();
-    assert_refused(add(&two, "b").await, "limit of 3 busy webhooks (running_turns)");
+    let first = make_busy(&one, "a").await;
+    make_busy(&one, "b").await;
+    assert_refused(send(&one, "c").await, "limit of 2 busy webhooks (webhooks_per_caller)");
+    make_busy(&two, "d").await;
+    assert_refused(send(&two, "e").await, "limit of 3 busy webhooks (running_turns)");
 
-    one.1.delete_push_config(&one.0, "a").await.unwrap();
+    one.delete_push_config(&first, "a").await.unwrap();
     // The delivery's place is free once it has stopped.
-    soon(async { while add(&one, "c").await.is_err() {} }).await;
+    soon(async { while send(&one, "c").await.is_err() {} }).await;
 }
 
 async fn a_turn_that_outlasts_the_grace_at_shutdown_fails(way: Way) {

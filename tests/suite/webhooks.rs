@@ -208,7 +208,7 @@ async fn a_webhook_that_is_far_behind_gets_the_task_in_place_of_what_it_missed()
         for index in 0..200 {
             events
                 .send_task_event(TaskArtifactUpdateEvent::new(
-                    Artifact::new(format!("{index:500}")).id("a"),
+                    Artifact::new(index.to_string().repeat(30_000)).id("a"),
                 ))
                 .await?;
         }
@@ -216,17 +216,14 @@ async fn a_webhook_that_is_far_behind_gets_the_task_in_place_of_what_it_missed()
     });
     let server =
         A2AServer::new(redraw, AgentCard::new("Redraw", "", "1")).allow_webhook_host("127.0.0.1");
-    let (_server, client) =
-        NEW.serve(server.limits(Limits { task_bytes: 10_000, ..Limits::default() })).await;
+    let (_server, client) = NEW.serve(server).await;
     let (receiver, mut posts) = flaky(&[503]).await;
     let reply = client
         .ask(SendMessageRequest::new("go").webhook(TaskPushNotificationConfig::new(receiver.url())))
         .await;
-    assert_eq!(
-        soon(posts.recv()).await.unwrap().body["task"]["status"]["state"],
-        "TASK_STATE_SUBMITTED"
-    );
-    assert_eq!(soon(posts.recv()).await.unwrap().body, json!(reply.unwrap()));
+    let whole = json!(reply.unwrap());
+    while soon(posts.recv()).await.unwrap().body != whole {}
+    assert!(receiver.received().len() < 200, "it got every event");
 }
 
 #[tokio::test]

@@ -1,240 +1,595 @@
-//! The way from the writer to the store, and from there to the readers.
+//! Turns what happens to a task into commits, and keeps them until the store can take them.
 //!
-//! In memory each step is stored at once. On a database, events gather in the outbox while the
-//! previous commit is in flight, so that a fast executor does not wait for the disk at every chunk.
+//! A task has one commit in flight at a time. What comes meanwhile is gathered into the next, so a
+//! fast executor does not wait for the disk at every chunk. Like the state machine, this is pure.
 
-use std::borrow::Cow;
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
 use std::sync::Arc;
 
-use a2akit_core::{A2AError, Event, Message, TaskState};
-use futures::FutureExt;
-use futures::future::{BoxFuture, Shared};
+use a2akit_core::{
+    A2AError, Event, Id, Measure, Message, Metadata, Task, TaskArtifactUpdateEvent, TaskState,
+    TaskStatus, TaskStatusUpdateEvent, Timestamp,
+};
 
-use super::log::{Entry, Item};
-use super::turn::Stopped;
-use super::writer::Writer;
-use super::{Engine, LiveTask, detached};
-use crate::storage::{Commit, Lease, Outcome, Release, StorageKey};
+use super::errors;
+use super::prepare::Ids;
+use super::saved_request;
+use super::summary::TaskSummary;
+use super::turn::{Accepted, Reply, Wait, Waiter};
+use crate::storage::{
+    Answer, Commit, Lease, Outcome, QueuedMessage, Release, StorageKey, StoredTask, TaskHead,
+};
 
 /// An executor that gets this far ahead of the store waits for it. More would make the transactions
 /// that other tasks share with a burst longer.
-const OUTBOX_BYTES: usize = 64 << 10;
+const RUN_AHEAD_BYTES: usize = 64 << 10;
 
-/// What has been accepted and not yet handed to the store.
-#[derive(Default)]
-pub(super) struct Outbox {
-    events: Vec<Event>,
-    earlier_state: Option<TaskState>,
-    bytes: usize,
-    /// For the log: each item with its version and its size.
-    shown: Vec<(Item, u64, usize)>,
-    pub(super) messages: Vec<Arc<Message>>,
-    pub(super) has_webhooks: bool,
-    /// For the turn's retry key.
-    pub(super) outcome: Option<Outcome>,
+/// A waiter with its reply. With none, it gets the task as the commit left it.
+type PendingReply = (Waiter, Option<Result<Reply, A2AError>>);
+type EntryChange = (String, Option<String>);
+
+/// One commit that is being put together.
+pub(super) struct Batch {
+    pub(super) commit: Commit,
+    /// About the length of its events' JSON.
+    pub(super) bytes: usize,
+    /// Whether the task is to be read after the commit.
+    pub(super) reads_task: bool,
+    number: u64,
+    /// Whether later events belong in the next batch.
+    is_sealed: bool,
+    /// Whether nothing follows from its success or failure.
+    is_ignored: bool,
+    waiter: Option<PendingReply>,
+}
+
+/// What follows from the commit in flight.
+pub(super) struct Receipt {
+    pub(super) waiter: Option<PendingReply>,
+    /// The message that it adds to the stored queue. Such a commit does nothing else.
+    pub(super) queue_id: Option<Id>,
     pub(super) is_new_work: bool,
 }
 
+struct InFlight {
+    number: u64,
+    releases: bool,
+    lease: Option<Lease>,
+    receipt: Option<Receipt>,
+}
+
+/// What is known of the task while this process holds it.
+#[derive(Default)]
+struct Held {
+    context: Option<StorageKey>,
+    /// Set once the task exists. It counts the events that are not stored yet.
+    summary: Option<TaskSummary>,
+    lease: Option<Lease>,
+    is_released: bool,
+    has_wake_up: bool,
+    hands_over: bool,
+    /// What entries and saved messages add to the task's size.
+    private_bytes: usize,
+    /// The sizes of the entries that this turn has written.
+    entry_sizes: BTreeMap<String, usize>,
+    /// Stored by `remember`, and still to reach streams with the next status.
+    unsent_metadata: Metadata,
+}
+
+pub(super) struct Outbox {
+    task: StorageKey,
+    task_bytes: usize,
+    is_durable: bool,
+    held: Held,
+    batches: VecDeque<Box<Batch>>,
+    in_flight: Option<InFlight>,
+    /// Batches are numbered from one.
+    opened: u64,
+    finished: u64,
+}
+
 impl Outbox {
-    fn is_empty(&self) -> bool {
-        self.events.is_empty()
-            && self.messages.is_empty()
-            && !self.has_webhooks
-            && self.outcome.is_none()
-    }
-}
-
-/// What is due once a commit is stored.
-struct Receipt {
-    shown: Vec<(Item, u64, usize)>,
-    version: u64,
-    outcome: Option<Outcome>,
-}
-
-type Stored = Shared<BoxFuture<'static, Result<(), A2AError>>>;
-
-/// A commit that is being stored while the writer goes on.
-pub(super) struct Flight(Receipt, Stored);
-
-/// The log's item for an event. Streams do not repeat the caller's own messages.
-pub(super) fn to_show(event: Cow<'_, Event>, bytes: usize) -> Option<Item> {
-    let is_update = matches!(*event, Event::StatusUpdate(_) | Event::ArtifactUpdate(_));
-    is_update.then(|| Item::Event(Entry::with_size(event.into_owned().into(), bytes)))
-}
-
-impl Writer<'_> {
-    /// Adds an event that the ledger has just counted.
-    pub(super) fn enqueue(&mut self, event: Event, earlier_state: Option<TaskState>, bytes: usize) {
-        // Where events wait, a reader may come whose snapshot does not have them yet.
-        let is_read = self.gathers() || self.live.log.lock().has_readers();
-        let version = self.version();
-        let outbox = &mut self.state.outbox;
-        if outbox.events.is_empty() {
-            outbox.earlier_state = earlier_state;
+    pub(super) fn new(task: StorageKey, task_bytes: usize, is_durable: bool) -> Self {
+        Self {
+            task,
+            task_bytes,
+            is_durable,
+            held: Held::default(),
+            batches: VecDeque::new(),
+            in_flight: None,
+            opened: 0,
+            finished: 0,
         }
-        if let Some(status) = event.status() {
-            outbox.messages.extend(status.message.as_deref().cloned().map(Arc::new));
-            let meters = self.live.engine.meters.as_ref();
-            meters
-                .filter(|_| earlier_state != Some(status.state))
-                .inspect(|it| it.count_state(status.state));
-        }
-        if is_read {
-            outbox.bytes += bytes;
-            outbox
-                .shown
-                .extend(to_show(Cow::Borrowed(&event), bytes).map(|item| (item, version, bytes)));
-        }
-        outbox.events.push(event);
     }
 
-    fn gathers(&self) -> bool {
-        self.live.engine.has_coordinator()
+    pub(super) fn task(&self) -> &StorageKey {
+        &self.task
     }
 
-    /// Whether the executor may go on before the outbox is stored.
-    pub(super) fn may_run_ahead(&self) -> bool {
-        self.gathers() && self.state.outbox.bytes < OUTBOX_BYTES
+    /// The task's state once everything is stored, or `None` if there is no task.
+    pub(super) fn state(&self) -> Option<TaskState> {
+        self.held.summary.as_ref().map(|summary| summary.state)
     }
 
-    /// Stores and shows everything. Its future must not be dropped.
-    pub(super) async fn flush(&mut self) -> Result<(), A2AError> {
-        self.flush_and_release(false).await
+    pub(super) fn version(&self) -> u64 {
+        self.held.summary.as_ref().map_or(0, |summary| summary.version)
     }
 
-    pub(super) async fn flush_and_release(&mut self, releases: bool) -> Result<(), A2AError> {
-        self.land().await?;
-        let Some((commit, receipt)) = self.take_off(releases) else { return Ok(()) };
-        let stored = self.live.engine.storage.commit(commit).await;
-        self.arrive(receipt, stored)
+    pub(super) fn fence(&self) -> Option<u64> {
+        self.held.lease.map(|lease| lease.fence)
     }
 
-    /// Waits for the commit in flight, and shows it. Its future must not be dropped.
-    pub(super) async fn land(&mut self) -> Result<(), A2AError> {
-        let Some(Flight(receipt, stored)) = self.state.flight.take() else { return Ok(()) };
-        let stored = stored.await;
-        self.arrive(receipt, stored)
+    pub(super) fn has_wake_up(&self) -> bool {
+        self.held.has_wake_up
     }
 
-    fn take_off(&mut self, releases: bool) -> Option<(Commit, Receipt)> {
-        let has_ended = self
-            .state
-            .ledger
-            .as_ref()
-            .is_some_and(|ledger| ledger.state.is_terminal() && ledger.webhooks.is_empty());
-        let releases = self.state.lease.is_some()
-            && (releases || has_ended && !self.state.outbox.events.is_empty());
-        if self.state.outbox.is_empty() && !releases {
-            return None;
+    pub(super) fn is_empty(&self) -> bool {
+        self.in_flight.is_none() && self.batches.is_empty()
+    }
+
+    /// Whether a commit could start.
+    pub(super) fn is_ready(&self) -> bool {
+        self.in_flight.is_none() && !self.batches.is_empty()
+    }
+
+    /// Whether a caller waits for the next commit.
+    pub(super) fn is_awaited(&self) -> bool {
+        self.batches.front().is_some_and(|batch| batch.is_sealed)
+    }
+
+    /// Whether an executor may go on before what it has sent is stored.
+    pub(super) fn has_room(&self) -> bool {
+        !self.state().is_some_and(TaskState::is_settled)
+            && self.batches.back().is_none_or(|batch| batch.bytes < RUN_AHEAD_BYTES)
+    }
+
+    /// The number of the last batch, unless all are finished.
+    pub(super) fn latest_batch(&self) -> Option<u64> {
+        Some(self.opened).filter(|number| *number > self.finished)
+    }
+
+    /// Every batch up to this number is stored or lost.
+    pub(super) fn finished_batches(&self) -> u64 {
+        self.finished
+    }
+
+    pub(super) fn start_commit(&mut self) -> Option<Box<Batch>> {
+        let mut batch = self.batches.pop_front()?;
+        let receipt = (!batch.is_ignored).then(|| Receipt {
+            waiter: batch.waiter.take(),
+            queue_id: batch.commit.enqueued.as_ref().map(|queued| queued.id.clone()),
+            is_new_work: batch.commit.is_new_work,
+        });
+        let releases = batch.commit.release.is_some();
+        self.in_flight =
+            Some(InFlight { number: batch.number, releases, lease: batch.commit.lease, receipt });
+        Some(batch)
+    }
+
+    pub(super) fn end_commit(&mut self, is_stored: bool) -> Option<Receipt> {
+        let in_flight = self.in_flight.take()?;
+        self.finished = self.finished.max(in_flight.number);
+        if is_stored && in_flight.releases {
+            self.held.lease = None;
         }
-        let context = self.context().unwrap_or(&self.live.key).clone();
-        let mut commit = Commit::new(self.live.key.clone(), context);
-        let (version, gathers, state) = (self.version(), self.gathers(), &mut *self.state);
-        let outbox = std::mem::take(&mut state.outbox);
-        if let Some(ledger) = &state.ledger {
-            commit.version = ledger.version - outbox.events.len() as u64;
-            commit.size = ledger.size();
-            commit.webhooks = outbox.has_webhooks.then(|| ledger.webhooks.clone());
+        // A turn that was refused has not recorded its lease.
+        if !is_stored
+            && in_flight.receipt.as_ref().is_some_and(|it| it.is_new_work && it.queue_id.is_none())
+        {
+            self.held.lease = in_flight.lease;
         }
-        if gathers && let (Some(claim), Some(outcome)) = (&state.retry_key, &outbox.outcome) {
-            commit.answer = Some(Box::new((claim.key().clone(), outcome.clone())));
-        }
-        commit.lease = state.lease;
-        if releases {
-            let is_at_rest = state.ledger.as_ref().is_none_or(|ledger| ledger.is_at_rest());
-            let is_finished = is_at_rest && !state.is_in_doubt;
-            commit.release =
-                Some(if is_finished { Release::Finished } else { Release::Unfinished });
-            (state.lease, state.wanted_since) = (None, None);
-        } else if let Some(lease) = &mut state.lease {
-            lease.is_recorded |= !outbox.events.is_empty();
-        }
-        (commit.events, commit.messages) = (outbox.events, outbox.messages);
-        (commit.earlier_state, commit.is_new_work) = (outbox.earlier_state, outbox.is_new_work);
-        Some((commit, Receipt { shown: outbox.shown, version, outcome: outbox.outcome }))
+        in_flight.receipt
     }
 
-    fn arrive(&mut self, receipt: Receipt, stored: Result<(), A2AError>) -> Result<(), A2AError> {
-        stored.inspect_err(|error| self.break_off(error.clone()))?;
-        if !receipt.shown.is_empty() {
-            self.show_all(receipt.shown);
+    /// Forgets what is not stored, except messages for the queue, and gives those who wait for it.
+    pub(super) fn discard(&mut self) -> Vec<Waiter> {
+        let mut waiters = Vec::new();
+        if let Some(in_flight) = &mut self.in_flight {
+            let receipt = in_flight.receipt.take_if(|receipt| receipt.queue_id.is_none());
+            waiters.extend(receipt.and_then(|receipt| receipt.waiter));
+            // The lease may be another replica's by the time of a second release.
+            self.held.lease.take_if(|_| in_flight.releases);
         }
-        self.state.shown_version = self.state.shown_version.max(receipt.version);
-        if let (Some(claim), Some(outcome)) = (&mut self.state.retry_key, receipt.outcome) {
-            claim.resolve(outcome);
+        self.batches.retain_mut(|batch| {
+            waiters.extend(batch.waiter.take());
+            batch.commit.enqueued.is_some()
+        });
+        self.held = Held { lease: self.held.lease, ..Held::default() };
+        self.finished = self.opened;
+        waiters.into_iter().map(|(waiter, _)| waiter).collect()
+    }
+
+    /// The batch that takes what comes next.
+    fn open(&mut self) -> &mut Batch {
+        if self.batches.back().is_none_or(|batch| batch.is_sealed) {
+            let context = self.held.context.as_ref().unwrap_or(&self.task).clone();
+            let mut commit = Commit::new(self.task.clone(), context);
+            commit.lease = self.held.lease.filter(|_| !self.held.is_released);
+            self.opened += 1;
+            self.batches.push_back(Box::new(Batch {
+                commit,
+                bytes: 0,
+                reads_task: false,
+                number: self.opened,
+                is_sealed: false,
+                is_ignored: false,
+                waiter: None,
+            }));
+        }
+        let last = self.batches.len() - 1;
+        &mut self.batches[last]
+    }
+
+    // Holding the task.
+
+    pub(super) fn hold(&mut self, lease: Option<Lease>, found: Option<(&StoredTask, &TaskHead)>) {
+        self.held = Held { lease, ..Held::default() };
+        if let Some((stored, head)) = found {
+            self.held.context = Some(StorageKey::new(self.task.owner(), &stored.task.context_id));
+            self.held.summary = Some(TaskSummary::new(&stored.task, stored.version));
+            self.held.has_wake_up = head.wake_at.is_some();
+            self.held.private_bytes = head.entry_bytes;
+        }
+    }
+
+    /// Gives the task's version if it was left with work to do.
+    pub(super) fn forget_task(&mut self) -> Option<u64> {
+        let version = Some(self.version()).filter(|_| self.held.hands_over);
+        self.held = Held::default();
+        version
+    }
+
+    /// Ends the lease with the next commit. Only the first call counts.
+    pub(super) fn release(&mut self, release: Release) {
+        if release == Release::Unfinished && !self.is_durable {
+            // Such a store has no leases, so a wake-up that is due stands for an abandoned one.
+            self.suspend(Timestamp::from_unix_millis(0));
+        }
+        if !self.held.is_released && self.held.lease.is_some_and(|lease| lease.is_recorded) {
+            self.open().commit.release = Some(release);
+        }
+        self.held.is_released = true;
+    }
+
+    /// Lets the store hand the task out again. If this fails too, the replica has lost its leases.
+    pub(super) fn release_after_failure(&mut self) {
+        if self.held.lease.is_some_and(|lease| lease.is_recorded) {
+            self.release(Release::Unfinished);
+            self.open().is_ignored = true;
+        }
+    }
+
+    pub(super) fn suspend(&mut self, wake_at: Option<Timestamp>) {
+        self.open().commit.wake_at = Some(wake_at);
+        self.held.has_wake_up = wake_at.is_some();
+        self.held.hands_over = true;
+    }
+
+    pub(super) fn clear_wake_up(&mut self) {
+        if mem::take(&mut self.held.has_wake_up) {
+            self.open().commit.wake_at = Some(None);
+        }
+    }
+
+    // The caller's side.
+
+    /// Refuses a message whose idempotency key another replica may have taken over.
+    pub(super) fn check_claim(&self, run: &Accepted) -> Result<(), A2AError> {
+        match (run.claim.as_ref().and_then(|claim| claim.fence), self.fence()) {
+            (Some(claimed), Some(own)) if claimed != own && run.queue_id.is_none() => {
+                Err(errors::lease_lost())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Gives a message a commit of its own, so that refusing it loses nothing else.
+    pub(super) fn enqueue(&mut self, run: &mut Accepted) {
+        if let Some(batch) = self.batches.back_mut() {
+            batch.is_sealed = true;
+        }
+        let (task_id, queue_id) = (self.task.id().clone(), Id::random());
+        self.answer_key(run, || Ok(Answer::Queued { task_id, queue_id: queue_id.clone() }));
+        let request = saved_request::with_message(&run.turn.request);
+        let batch = self.open();
+        batch.commit.enqueued = Some(QueuedMessage { id: queue_id.clone(), request });
+        batch.commit.is_new_work = true;
+        batch.is_sealed = true;
+        run.queue_id = Some(queue_id);
+    }
+
+    pub(super) fn dequeue(&mut self, queue_id: Id) {
+        self.open().commit.dequeued.push(queue_id);
+    }
+
+    /// Adds a caller's message to its context, and to its task if there is one.
+    pub(super) fn record_message(
+        &mut self,
+        run: &mut Accepted,
+        task: Option<Arc<Task>>,
+        needs_task: bool,
+    ) -> Result<(), A2AError> {
+        self.check_claim(run)?;
+        let message = run.turn.request.message.clone();
+        if let Some(task) = task {
+            errors::unless_continuable(&message, &task)?;
+            self.record(message.as_ref().clone().into(), true)?;
+            self.link_to_task(run);
+            // Clients stop at a task that is waiting, so the turn's stream must not open with one.
+            self.set_status(TaskState::Working.into());
+            run.turn.set_task(task);
+        } else {
+            self.held.context = Some(run.turn.request.context.clone());
+            if needs_task {
+                self.create_submitted(run)?;
+            }
+        }
+        self.open().commit.messages.push(message);
+        Ok(())
+    }
+
+    /// Closes the batch that has to be stored before the executor runs.
+    pub(super) fn seal_start(&mut self, run: &mut Accepted) {
+        self.clear_wake_up();
+        // A message that is already stored has been acknowledged, so it waits out an outage.
+        self.open().commit.is_new_work = !run.is_stored && run.queue_id.is_none();
+        let batch_count = self.batches.len();
+        if run.waiter.as_ref().is_some_and(|waiter| waiter.wait != Wait::UntilSettled) {
+            self.answer_if_due(run);
+        }
+        self.batches[batch_count - 1].is_sealed = true;
+    }
+
+    /// Gives the turn's idempotency key its outcome, unless it got one when it was queued.
+    pub(super) fn answer_key(&mut self, run: &Accepted, outcome: impl FnOnce() -> Outcome) {
+        if let (Some(claim), None) = (&run.claim, &run.queue_id) {
+            self.open().commit.answer = Some(Box::new((claim.key().clone(), outcome())));
+        }
+    }
+
+    fn link_to_task(&mut self, run: &mut Accepted) {
+        if run.claim.is_some() {
+            let task_id = self.task.id().clone();
+            self.answer_key(run, || Ok(Answer::Task(task_id)));
+        }
+        if let Some(mut webhook) = run.webhook.take() {
+            webhook.posted = self.version().saturating_sub(1);
+            self.open().commit.webhook = Some(webhook);
+        }
+    }
+
+    /// Answers the sender with the task as the open batch leaves it, if that is what it waits for.
+    pub(super) fn answer_if_due(&mut self, run: &mut Accepted) {
+        let Some(state) = self.state() else { return };
+        let is_due = |waiter: &mut Waiter| state.is_settled() || waiter.wait != Wait::UntilSettled;
+        if let Some(waiter) = run.waiter.take_if(is_due) {
+            let batch = self.open();
+            batch.waiter = Some((waiter, None));
+            batch.reads_task = true;
+            batch.is_sealed = true;
+        }
+    }
+
+    /// Sends a reply once the open batch is stored. Gives it back if there is no such batch.
+    pub(super) fn reply_with_open_batch(
+        &mut self,
+        waiter: Waiter,
+        reply: Result<Reply, A2AError>,
+    ) -> Option<(Waiter, Result<Reply, A2AError>)> {
+        let Some(batch) = self.batches.back_mut().filter(|batch| !batch.is_sealed) else {
+            return Some((waiter, reply));
+        };
+        batch.waiter = Some((waiter, Some(reply)));
+        batch.is_sealed = true;
+        None
+    }
+
+    // The executor's side.
+
+    /// Takes an event, entries, or both. If the event is refused, no entry is written.
+    pub(super) fn record_write(
+        &mut self,
+        mut run: Option<&mut Accepted>,
+        mut event: Option<Box<Event>>,
+        entries: Option<Vec<EntryChange>>,
+    ) -> Result<(), A2AError> {
+        if let (None, Some(run)) = (&self.held.summary, &mut run) {
+            let is_whole =
+                |event: &mut Box<Event>| matches!(**event, Event::Message(_) | Event::Task(_));
+            match event.take_if(is_whole).map(|event| *event) {
+                Some(Event::Message(message)) => {
+                    self.answer_with_message(run, message);
+                    return Ok(());
+                }
+                Some(Event::Task(task)) => self.create(run, task)?,
+                _ => self.create_submitted(run)?,
+            }
+            run.has_sent |= event.is_none();
+            // A stream opens with the task as it was created.
+            if run.waiter.as_ref().is_some_and(|waiter| waiter.wait == Wait::ForStream) {
+                self.answer_if_due(run);
+            }
+        }
+        if let Some(entries) = &entries {
+            let growth = |(key, value): &EntryChange| {
+                entry_size(key, value)
+                    .saturating_sub(self.held.entry_sizes.get(key).copied().unwrap_or(0))
+            };
+            self.check_room(entries.iter().map(growth).sum())?;
+        }
+        if let Some(event) = event {
+            self.record_event(*event)?;
+            if let Some(run) = run {
+                run.has_sent = true;
+            }
+        }
+        if let Some(entries) = entries {
+            for (key, value) in &entries {
+                let size = entry_size(key, value);
+                let earlier = self.held.entry_sizes.insert(key.clone(), size).unwrap_or(0);
+                self.held.private_bytes = self.held.private_bytes + size - earlier;
+            }
+            self.put_entries(entries);
         }
         Ok(())
     }
 
-    /// Forgets what was not stored, and stops the turn, whose later events would leave a gap.
-    pub(super) fn break_off(&mut self, error: A2AError) {
-        let state = &mut *self.state;
-        (state.outbox, state.flight, state.ledger) = Default::default();
-        state.is_in_doubt = true;
-        if let Some(turn) = &mut state.turn {
-            turn.stop(Stopped("The agent's work could not be stored."));
-            turn.failure = Some(error.clone());
+    /// Writes entries whatever their size, so that a full task can still be suspended or failed.
+    pub(super) fn put_entries(&mut self, entries: impl IntoIterator<Item = EntryChange>) {
+        self.open().commit.entries.extend(entries);
+    }
+
+    pub(super) fn save_message(&mut self, message: Arc<Message>) -> Result<(), A2AError> {
+        let bytes = message.size().memory();
+        self.check_room(bytes)?;
+        self.held.private_bytes += bytes;
+        self.open().commit.messages.push(message);
+        Ok(())
+    }
+
+    fn check_room(&self, bytes: usize) -> Result<(), A2AError> {
+        let public = self.held.summary.as_ref().map_or(0, |summary| summary.size().memory());
+        if bytes > 0 && public + self.held.private_bytes + bytes > self.task_bytes {
+            return Err(errors::task_too_large(self.task_bytes));
         }
-        // Whoever gets the lease next fails the task and serves its webhooks.
-        if self.gathers() {
-            self.stop_deliveries();
-            self.state.mirror = None;
-            self.abort(error);
+        Ok(())
+    }
+
+    fn answer_with_message(&mut self, run: &mut Accepted, mut message: Message) {
+        let request = &run.turn.request;
+        // A caller that has named a task knows its answer by that id.
+        message.task_id.clone_from(&request.message.task_id);
+        self.answer_key(run, || {
+            let (context_id, message_id) =
+                (request.context.id().clone(), message.message_id.clone());
+            Ok(Answer::Message { context_id, message_id })
+        });
+        let message = Arc::new(message);
+        let batch = self.open();
+        batch.commit.messages.push(message.clone());
+        batch.waiter = run.waiter.take().map(|waiter| (waiter, Some(Ok(Reply::Message(message)))));
+        batch.is_sealed = true;
+        run.has_sent = true;
+    }
+
+    pub(super) fn create_submitted(&mut self, run: &mut Accepted) -> Result<(), A2AError> {
+        let (id, context_id) = (self.task.id().clone(), run.turn.request.context.id().clone());
+        self.create(run, Task { id, context_id, ..Task::new(TaskState::Submitted) })
+    }
+
+    fn create(&mut self, run: &mut Accepted, mut task: Task) -> Result<(), A2AError> {
+        let asked = run.turn.request.message.as_ref().clone().task_id(&task.id);
+        let said = task.status.message.as_deref().cloned();
+        // The executor may have listed either message in the history itself.
+        task.history.retain(|listed| {
+            listed.message_id != asked.message_id
+                && said.as_ref().is_none_or(|said| listed.message_id != said.message_id)
+        });
+        task.history.reserve_exact(1);
+        task.history.push(asked);
+        task.history.extend(said);
+
+        let summary = TaskSummary::new(&task, 1);
+        let size = summary.size();
+        self.check_room(size.memory())?;
+        self.held.summary = Some(summary);
+        self.push(task.into(), None, size.bytes);
+        self.link_to_task(run);
+        Ok(())
+    }
+
+    /// Takes an executor's event for a task that exists.
+    fn record_event(&mut self, event: Event) -> Result<(), A2AError> {
+        match event {
+            Event::Message(message) => {
+                let status = TaskStatus::new(TaskState::Completed).message(message);
+                self.record(self.status_update(status), true)
+            }
+            // A stream has one Task, at its start, so a later one becomes the updates that it implies.
+            Event::Task(Task { id: task_id, context_id, status, artifacts, metadata, .. }) => {
+                for artifact in artifacts {
+                    let (task_id, context_id) = (task_id.clone(), context_id.clone());
+                    let update = TaskArtifactUpdateEvent {
+                        task_id,
+                        context_id,
+                        artifact,
+                        ..Default::default()
+                    };
+                    self.record(update.into(), true)?;
+                }
+                self.record(
+                    TaskStatusUpdateEvent { task_id, context_id, status, metadata }.into(),
+                    true,
+                )
+            }
+            update => self.record(update, true),
         }
     }
-}
 
-/// Whatever a holder of the writer leaves behind, unstored events or an idle lease, is seen to.
-impl Drop for Writer<'_> {
-    fn drop(&mut self) {
-        let mut is_idle = self.state.lease.is_some() && self.is_idle();
-        if is_idle && self.state.outbox.is_empty() {
-            is_idle = self.state.lease.take_if(|lease| !lease.is_recorded).is_none();
-        }
-        if (is_idle || !self.state.outbox.is_empty())
-            && !self.state.is_flushing
-            && let Ok(runtime) = tokio::runtime::Handle::try_current()
-        {
-            self.state.is_flushing = true;
-            runtime.spawn(flush_behind(self.live.clone()));
-        }
+    fn status_update(&self, status: TaskStatus) -> Event {
+        let context = self.held.context.as_ref().unwrap_or(&self.task);
+        Ids { task: self.task.id(), context: context.id() }.status_update(status)
     }
-}
 
-async fn flush_behind(live: Arc<LiveTask>) {
-    loop {
-        let mut writer = live.writer().await;
-        // A failure has been told to everyone whom it concerns.
-        _ = writer.land().await;
-        let is_idle = writer.is_idle();
-        let Some((commit, receipt)) = writer.take_off(is_idle) else {
-            writer.state.is_flushing = false;
-            return;
+    /// Sets a status of the engine's own. It is not limited, so that a full task can still end.
+    pub(super) fn set_status(&mut self, status: TaskStatus) {
+        _ = self.record(self.status_update(status), false);
+    }
+
+    fn record(&mut self, mut event: Event, is_limited: bool) -> Result<(), A2AError> {
+        let held = &mut self.held;
+        let summary =
+            held.summary.as_mut().ok_or_else(|| A2AError::task_not_found(self.task.id()))?;
+        let room = if is_limited {
+            self.task_bytes.saturating_sub(held.private_bytes)
+        } else {
+            usize::MAX
         };
-        let storage = live.engine.storage.clone();
-        let stored = async move { storage.commit(commit).await }.boxed().shared();
-        writer.state.flight = Some(Flight(receipt, stored.clone()));
-        drop(writer);
-        _ = stored.await;
+        let earlier_state = summary.state;
+        let bytes = summary
+            .apply(&mut event, room)
+            .ok_or_else(|| errors::task_too_large(self.task_bytes))?;
+        if let Event::StatusUpdate(update) = &mut event {
+            if update.status.state == TaskState::Unspecified {
+                held.unsent_metadata.extend(update.metadata.clone());
+            } else if !held.unsent_metadata.is_empty() {
+                held.unsent_metadata.append(&mut update.metadata);
+                update.metadata = mem::take(&mut held.unsent_metadata);
+            }
+        }
+        self.push(event, Some(earlier_state), bytes);
+        Ok(())
+    }
+
+    /// Adds an event that the summary has just counted.
+    fn push(&mut self, event: Event, earlier_state: Option<TaskState>, bytes: usize) {
+        let Some(summary) = &self.held.summary else { return };
+        let (version, size, has_ended) =
+            (summary.version, summary.size(), summary.state.is_terminal());
+        let batch = self.open();
+        let commit = &mut batch.commit;
+        if commit.events.is_empty() {
+            commit.version = version - 1;
+            commit.earlier_state = earlier_state;
+        }
+        if let Some(message) = event.status().and_then(|status| status.message.as_deref()) {
+            commit.messages.push(Arc::new(message.clone()));
+        }
+        commit.size = size;
+        commit.events.push(event);
+        batch.bytes += bytes;
+        // The store records a new lease with the first events that are written under it.
+        if let Some(lease) = &mut self.held.lease {
+            lease.is_recorded = true;
+        }
+        if has_ended {
+            self.clear_wake_up();
+            self.release(Release::Finished);
+        }
     }
 }
 
-impl Engine {
-    /// Waits until the store has all that has been sent to a task, and gives its lease.
-    pub(crate) async fn catch_store_up(
-        self: &Arc<Self>,
-        task: StorageKey,
-    ) -> Result<Option<Lease>, A2AError> {
-        if !self.has_coordinator() {
-            return Ok(None);
-        }
-        let live = self.live_task(task);
-        detached::finish(async move {
-            let mut writer = live.writer().await;
-            writer.flush().await?;
-            let failure = writer.state.turn.as_ref().and_then(|turn| turn.failure.clone());
-            failure.map_or(Ok(writer.state.lease), Err)
-        })
-        .await
-    }
+fn entry_size(key: &str, value: &Option<String>) -> usize {
+    value.as_ref().map_or(0, |value| key.len() + value.len())
 }

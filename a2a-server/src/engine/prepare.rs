@@ -1,16 +1,13 @@
 //! Checks an executor's event, and fills in what the executor may leave out.
 
 use a2akit_core::{
-    A2AError, Artifact, ErrorKind, Event, Id, Measure, Message, Role, TaskState, TaskStatus,
-    Timestamp,
+    A2AError, Artifact, ErrorKind, Event, Id, Message, Role, Size, TaskState, TaskStatus,
+    TaskStatusUpdateEvent,
 };
 
+use super::errors::invalid_event;
 use crate::Limits;
 use crate::limits::too_large;
-
-pub(super) fn invalid_event(problem: impl Into<String>) -> A2AError {
-    A2AError::new(ErrorKind::InvalidAgentResponse, problem)
-}
 
 /// The ids that a turn's events must carry.
 #[derive(Clone, Copy)]
@@ -19,8 +16,7 @@ pub(super) struct Ids<'a> {
     pub(super) context: &'a Id,
 }
 
-pub(super) fn check_limits(event: &Event, limits: &Limits) -> Result<(), A2AError> {
-    let size = event.size();
+pub(super) fn check_limits(size: Size, limits: &Limits) -> Result<(), A2AError> {
     if size.bytes > limits.request_bytes {
         return Err(too_large("the agent's event", "request_bytes", limits.request_bytes));
     }
@@ -43,7 +39,10 @@ impl Ids<'_> {
                 (&mut task.id, &mut task.context_id)
             }
             Event::StatusUpdate(update) => {
-                self.prepare_status(&mut update.status)?;
+                // An update with metadata and no status at all leaves the status as it is.
+                if update.metadata.is_empty() || update.status != TaskStatus::default() {
+                    self.prepare_status(&mut update.status)?;
+                }
                 (&mut update.task_id, &mut update.context_id)
             }
             Event::ArtifactUpdate(update) => {
@@ -55,11 +54,18 @@ impl Ids<'_> {
         fill_id("context", context_id, self.context)
     }
 
+    /// The event for a status that the engine sets.
+    pub(super) fn status_update(self, mut status: TaskStatus) -> Event {
+        // The engine's own statuses are well formed, and this only fills in their ids.
+        _ = self.prepare_status(&mut status);
+        let (task_id, context_id) = (self.task.clone(), self.context.clone());
+        TaskStatusUpdateEvent { task_id, context_id, ..TaskStatusUpdateEvent::new(status) }.into()
+    }
+
     fn prepare_status(self, status: &mut TaskStatus) -> Result<(), A2AError> {
         if status.state == TaskState::Unspecified {
             return Err(invalid_event("the agent sent a status with no state"));
         }
-        status.timestamp.get_or_insert_with(Timestamp::now);
         status.message.as_deref_mut().map_or(Ok(()), |message| self.prepare_message(message))
     }
 

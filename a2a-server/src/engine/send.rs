@@ -1,246 +1,323 @@
-//! Accepting a message: the checks that come before it gets a turn.
+//! Sending a message: the checks before its task's owner gets it, and the wait for its answer.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use a2akit_core::{A2AError, ErrorKind, Id, Message, Role, SendMessageRequest, Task, TaskState};
-use futures::future::Either;
-use futures::{FutureExt, TryStreamExt};
 use tokio::sync::oneshot;
 
-use super::feed::{Feed, Opening, has_ended};
-use super::lease::unix_micros;
-use super::log::SharedEvent;
-use super::query::trimmed;
-use super::retry_keys::{Claim, Repeat};
-use super::turn::{self, Admitted};
-use super::upkeep::Counted;
-use super::writer::{Wait, Waiter};
-use super::{Engine, LiveTask, detached};
-use crate::context::TurnRequest;
-use crate::handler::CallInfo;
-use crate::storage::{Answer, StorageKey};
+use super::errors;
+use super::event_log::Reader;
+use super::idempotency::{self, Claim, Claimed};
+use super::operators;
+use super::owner::{Owner, Owners, catch_panic};
+use super::state::Command;
+use super::streams::{Opening, follow};
+use super::turn::{Accepted, Reply, Wait, Waiter};
+use crate::RequestContext;
+use crate::executor::{Turn, TurnReason, TurnRequest};
+use crate::handler::{CallInfo, SharedEvent};
+use crate::ownership::retry_pause;
+use crate::storage::{Answer, Outcome, StorageKey, Webhook};
 use crate::telemetry::TurnWatch;
 
-/// What a send has been granted on its way to a turn.
-struct Permit {
-    running: Counted,
-    retry_key: Option<Claim>,
-    arrived: Option<i64>,
+/// How long a send that does not block waits for a silent executor or an earlier turn.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// Set by a caller that names its tasks on a message which must not begin a new one.
+const CONTINUES_TASK_HEADER: &str = "a2a-continues-task";
+
+/// A send that has been accepted. It runs whether or not anybody waits for its answer.
+pub(super) struct Sent {
+    wait: Wait,
+    pub(super) task_owner: Id,
+    kind: Kind,
 }
 
-impl Engine {
-    /// Accepts or refuses a message. The future that it gives is the answer, and may be dropped.
-    pub(crate) async fn send(
-        self: &Arc<Self>,
-        origin: CallInfo,
-        request: Box<SendMessageRequest>,
-        wait: Wait,
-    ) -> Result<impl Future<Output = Result<Opening, A2AError>> + Send + use<>, A2AError> {
-        let history_length = request.configuration.history_length;
-        let task_id = request.message.task_id.as_ref();
-        let live = task_id.map(|id| self.live_task(StorageKey::new(origin.caller.owner(), id)));
-        let (arrived, mut door) = match &live {
-            Some(live) => (Some(unix_micros()), Some(live.door.lock().await)),
+enum Kind {
+    First { owner: Arc<Owner>, reply: oneshot::Receiver<Result<Reply, A2AError>> },
+    Repeat { owners: Arc<Owners>, outcome: Outcome, message_id: Id },
+}
+
+/// Accepts or refuses a message.
+pub(super) async fn send(
+    owners: &Arc<Owners>,
+    call: CallInfo,
+    request: SendMessageRequest,
+    wait: Wait,
+) -> Result<Sent, A2AError> {
+    let key = idempotency::key_of(&call, &request.message)?;
+    if key.is_none() && request.message.task_id.is_none() {
+        return admit(owners, call, request, wait, None, None).await;
+    }
+    // Boxed, so that a plain first message does not carry the room for it.
+    Box::pin(send_unless_repeat(owners, call, request, wait, key)).await
+}
+
+async fn send_unless_repeat(
+    owners: &Arc<Owners>,
+    call: CallInfo,
+    request: SendMessageRequest,
+    wait: Wait,
+    key: Option<(StorageKey, &'static str)>,
+) -> Result<Sent, A2AError> {
+    let (services, message) = (&owners.services, &request.message);
+    let owner = match &message.task_id {
+        Some(id) => Some(owners.of(&operators::task_key(services, &call, id).await?)),
+        None => None,
+    };
+    let mut tries = 0;
+    let outcome = loop {
+        let (in_order, task) = match &owner {
+            Some(owner) => {
+                let in_order = owner.arrivals.lock().await;
+                (
+                    Some(in_order),
+                    services.storage().get(&owner.key).await?.map(|stored| stored.task),
+                )
+            }
             None => (None, None),
         };
-        let named = self.named_task(&origin, &request.message).await?;
-        let claim = match already_in_its_task(&origin, &request.message, named.as_deref()) {
-            Some(task_id) => Some(Either::Right(Repeat::of_task(task_id))),
-            None => self.claim_retry_key(&origin, &request, &mut door).await?,
-        };
-        // A caller that names its tasks gives up soon, so its retry is told at once how things stand.
-        let is_urgent = origin.names_its_tasks() && matches!(claim, Some(Either::Right(_)));
-        let wait = if is_urgent && wait == Wait::UntilSettled { Wait::ForTask } else { wait };
-        let is_busy = live.as_ref().is_some_and(|live| live.turns.load(Relaxed) > 0);
-        let answer = match claim {
-            Some(Either::Right(repeat)) => {
-                if let Some(live) = live.clone().filter(|_| is_busy && is_urgent) {
-                    Box::pin(turn::submit_if_silent(live)).await;
+        if let Some(task) = task.as_ref().filter(|task| is_retry_by_ids(&call, message, task)) {
+            break Ok(Answer::Task(task.id.clone()));
+        }
+        let claim = match &key {
+            None => None,
+            Some(key) => match services.keys.claim(key, &request).await? {
+                Claimed::First(claim) => Some(claim),
+                Claimed::Answered(outcome) => break outcome,
+                Claimed::Pending(_) if services.is_closed() => return Err(errors::shutting_down()),
+                Claimed::Pending(pending) => {
+                    drop(in_order);
+                    if let Some(owner) = owner.as_ref().filter(|_| call.names_its_tasks()) {
+                        owner.notify(Command::Impatient);
+                    }
+                    tries += 1;
+                    _ = tokio::time::timeout(PATIENCE, pending.wait(tries)).await;
+                    continue;
                 }
-                Either::Right(
-                    self.clone().join(origin.caller.owner().clone(), repeat, wait).boxed(),
-                )
-            }
-            claim => {
-                let running = self.make_room(&origin, &request).await?;
-                let retry_key =
-                    claim.and_then(|it| if let Either::Left(it) = it { Some(it) } else { None });
-                let permit = Permit { running, retry_key, arrived };
-                Either::Left(self.admit(origin, *request, wait, named, permit)?)
-            }
+            },
         };
-        drop(door);
-        Ok(async move {
-            let mut opening = match live.filter(|_| wait == Wait::ForTask) {
-                Some(live) => Box::pin(or_as_it_stands(answer, live, is_busy)).await?,
-                None => answer.await?,
-            };
-            if let SharedEvent::Task(task) = &mut opening.first {
-                *task = trimmed(task, history_length, true);
-            }
-            Ok(opening)
-        })
-    }
-
-    /// The task that a message names, if it exists.
-    async fn named_task(
-        &self,
-        origin: &CallInfo,
-        message: &Message,
-    ) -> Result<Option<Arc<Task>>, A2AError> {
-        let Some(task_id) = &message.task_id else { return Ok(None) };
-        let stored = self.storage.get(&StorageKey::new(origin.caller.owner(), task_id)).await?;
-        Ok(stored.map(|stored| stored.task))
-    }
-
-    /// Counts one more turn, unless the agent or its store is at a limit.
-    async fn make_room(
-        self: &Arc<Self>,
-        origin: &CallInfo,
-        request: &SendMessageRequest,
-    ) -> Result<Counted, A2AError> {
-        let running = self.count_turn()?;
-        if let Some(config) = &request.configuration.task_push_notification_config {
-            self.admit_webhook(origin.caller.owner(), config)?;
-        }
-        self.storage.make_room().await.map(|()| running)
-    }
-
-    fn admit(
-        self: &Arc<Self>,
-        origin: CallInfo,
-        SendMessageRequest { mut message, configuration, metadata, .. }: SendMessageRequest,
-        wait: Wait,
-        named: Option<Arc<Task>>,
-        Permit { running, retry_key, arrived }: Permit,
-    ) -> Result<impl Future<Output = Result<Opening, A2AError>> + use<>, A2AError> {
-        let owner = origin.caller.owner();
-        let (task_id, context_id) = match continued(&origin, &message, named)? {
-            Some(task) => (task.id.clone(), task.context_id.clone()),
-            None => [&message.task_id, &message.context_id]
-                .map(|id| id.clone().unwrap_or_else(Id::random))
-                .into(),
-        };
-        // Whatever a caller calls itself, its words must not pass for the agent's in the history.
-        (message.role, message.context_id) = (Role::User, Some(context_id.clone()));
-
-        let live = self.live_task(StorageKey::new(owner, &task_id));
-        let limit = self.limits.queued_turns;
-        live.turns
-            .fetch_update(Relaxed, Relaxed, |ahead| (ahead <= limit).then_some(ahead + 1))
-            .map_err(|_| {
-                let problem = format!(
-                    "task {task_id} has its limit of {limit} messages waiting (queued_turns)"
-                );
-                A2AError::new(ErrorKind::Unavailable, problem)
-            })?;
-
-        let (context, message) = (StorageKey::new(owner, &context_id), Arc::new(message));
-        let request = TurnRequest { origin, message, configuration, metadata, task_id, context };
-        let watch = TurnWatch::begin(&request, self.meters.as_deref());
-        let (reply, answer) = oneshot::channel();
-        let admitted =
-            Box::new(Admitted { request, waiter: Waiter { wait, reply }, retry_key, arrived });
-        detached::begin(Box::pin(watch.over(async move {
-            turn::run(&live, admitted).await;
-            drop(running);
-        })));
-        let dropped =
-            |_| Err(A2AError::new(ErrorKind::Unavailable, "the server stopped before it answered"));
-        Ok(answer.map(move |answer| answer.unwrap_or_else(dropped)))
-    }
-
-    /// Answers a repeated send from the first one's run.
-    async fn join(
-        self: Arc<Self>,
-        owner: Id,
-        repeat: Repeat,
-        wait: Wait,
-    ) -> Result<Opening, A2AError> {
-        let key = match repeat.answer().await? {
-            Answer::Task(task_id) => StorageKey::new(&owner, &task_id),
-            Answer::Message { context_id, message_id } => {
-                return self.recall(StorageKey::new(&owner, &context_id), &message_id).await;
-            }
-        };
-        let opening = self.follow(key.clone()).await?;
-        if wait == Wait::ForTask || opening.first.state().is_some_and(TaskState::is_settled) {
-            return Ok(Opening { rest: None, ..opening });
-        }
-        if wait == Wait::ForStream {
-            return Ok(opening);
-        }
-        let mut events = Feed::new(async { Ok(opening) }).into_stream();
-        while events
-            .try_next()
-            .await?
-            .is_some_and(|it| !it.event.state().is_some_and(TaskState::is_settled))
-        {}
-        Ok(Opening { first: SharedEvent::Task(self.stored(&key).await?.task), rest: None })
-    }
-
-    async fn recall(&self, context: StorageKey, message_id: &Id) -> Result<Opening, A2AError> {
-        let messages = self.storage.messages(&context, usize::MAX).await?;
-        let message = messages
-            .into_iter()
-            .rfind(|message| message.message_id == *message_id)
-            .ok_or_else(|| {
-                A2AError::new(
-                    ErrorKind::Internal,
-                    "this request has already run, and its answer is no longer kept",
-                )
-            })?;
-        Ok(Opening { first: SharedEvent::Message(message), rest: None })
-    }
+        let named = owner.clone().map(|owner| (owner, task));
+        return admit(owners, call, request, wait, named, claim).await;
+    };
+    // A caller that names its tasks gives up soon, so its retry is told at once how things stand.
+    let wait =
+        if call.names_its_tasks() && wait == Wait::UntilSettled { Wait::ForTask } else { wait };
+    let task_owner = owner.as_ref().map_or(call.caller.owner(), |owner| owner.key.owner()).clone();
+    let message_id = message.message_id.clone();
+    Ok(Sent {
+        wait,
+        task_owner,
+        kind: Kind::Repeat { owners: owners.clone(), outcome, message_id },
+    })
 }
 
-/// The id of the named task, if its history has this very message, which outlasts any retry key.
-fn already_in_its_task(origin: &CallInfo, message: &Message, named: Option<&Task>) -> Option<Id> {
-    let task = named.filter(|task| origin.names_its_tasks() && is_in_context(message, task))?;
-    let is_repeat = |it: &Message| it.role == Role::User && it.message_id == message.message_id;
-    task.history.iter().rev().any(is_repeat).then(|| task.id.clone())
+/// Whether the task's history has this very message, which outlasts any idempotency key.
+fn is_retry_by_ids(call: &CallInfo, message: &Message, task: &Task) -> bool {
+    let is_same =
+        |known: &Message| known.role == Role::User && known.message_id == message.message_id;
+    call.names_its_tasks()
+        && errors::is_in_context(message, task)
+        && task.history.iter().rev().any(is_same)
 }
 
-fn is_in_context(message: &Message, task: &Task) -> bool {
-    message.context_id.as_ref().is_none_or(|given| *given == task.context_id)
-}
-
-/// The task that a message continues, or `None` if it begins one. `named` is the one with its id.
-pub(super) fn continued(
-    origin: &CallInfo,
-    message: &Message,
-    named: Option<Arc<Task>>,
-) -> Result<Option<Arc<Task>>, A2AError> {
-    match (&message.task_id, named) {
-        (Some(task_id), None) if !origin.names_its_tasks() => {
-            Err(A2AError::task_not_found(task_id))
-        }
-        (_, Some(task)) if !is_in_context(message, &task) => {
-            Err(A2AError::invalid_param("message.contextId", "is not the context of the task"))
-        }
-        (_, Some(task)) if task.state().is_terminal() => {
-            Err(has_ended(ErrorKind::UnsupportedOperation, &task.id, task.state()))
-        }
-        (_, named) => Ok(named),
+/// `named` has the owner of the task that the message names, and the task if it exists.
+async fn admit(
+    owners: &Arc<Owners>,
+    call: CallInfo,
+    SendMessageRequest { mut message, configuration, metadata, .. }: SendMessageRequest,
+    wait: Wait,
+    named: Option<(Arc<Owner>, Option<Arc<Task>>)>,
+    claim: Option<Claim>,
+) -> Result<Sent, A2AError> {
+    let services = &owners.services;
+    // Counted first, so that a shutdown either waits for this message or has it refused.
+    let permit = services.turns.admit(call.caller.owner())?;
+    if services.is_stopping() {
+        return Err(errors::shutting_down());
     }
-}
-
-/// A non-blocking send does not wait out an earlier turn. Its message stays queued.
-async fn or_as_it_stands(
-    answer: impl Future<Output = Result<Opening, A2AError>>,
-    live: Arc<LiveTask>,
-    was_busy: bool,
-) -> Result<Opening, A2AError> {
-    let mut answer = std::pin::pin!(answer);
-    loop {
-        if let Ok(answer) = tokio::time::timeout(turn::PATIENCE, &mut answer).await {
-            return answer;
+    let is_new = named.is_none();
+    let (owner, task) = match named {
+        Some((owner, Some(task))) => {
+            errors::unless_continuable(&message, &task)?;
+            message.context_id = Some(task.context_id.clone());
+            (owner, Some(task))
         }
-        if (was_busy || live.is_held_elsewhere.load(Relaxed))
-            && let Some(stored) = live.engine.storage.get(&live.key).await?
+        Some((owner, None))
+            if !call.names_its_tasks() || call.headers.contains_key(CONTINUES_TASK_HEADER) =>
         {
-            return Ok(Opening { first: SharedEvent::Task(stored.task), rest: None });
+            return Err(A2AError::task_not_found(owner.key.id()));
+        }
+        Some(named) => named,
+        None => (owners.of(&StorageKey::new(call.caller.owner(), &Id::random())), None),
+    };
+    services.storage().make_room(owner.key.owner()).await?;
+
+    // Whatever a caller calls itself, its words must not pass for the agent's in the history.
+    message.role = Role::User;
+    let context =
+        StorageKey::new(owner.key.owner(), message.context_id.get_or_insert_with(Id::random));
+    let (task_key, message) = (owner.key.clone(), Arc::new(message));
+    let request = TurnRequest { call, message, configuration, metadata, task: task_key, context };
+    let mut run = Accepted::new(Turn::new(request, TurnReason::Message));
+    run.had_task = task.is_some();
+    if run.had_task || run.turn.request.configuration.task_push_notification_config.is_some() {
+        run.webhook = Box::pin(check_and_attach(owners, &owner, &run.turn.request, task)).await?;
+    }
+
+    let (reply, replied) = oneshot::channel();
+    run.waiter = Some(Waiter { wait, reply });
+    run.admission = Some((permit, TurnWatch::begin(&run.turn.request, services.meters.as_deref())));
+    let lease = services.ownership.new_lease(claim.as_ref().and_then(|claim| claim.fence));
+    run.claim = claim;
+    owner.dispatch(if is_new { Command::Create(run, lease) } else { Command::Send(run) })?;
+    Ok(Sent {
+        wait,
+        task_owner: owner.key.owner().clone(),
+        kind: Kind::First { owner, reply: replied },
+    })
+}
+
+/// Lets the executor refuse a message to an existing task, and attaches the message's webhook to
+/// that task. For a new task it gives the webhook, to be stored with it.
+async fn check_and_attach(
+    owners: &Owners,
+    owner: &Arc<Owner>,
+    request: &TurnRequest,
+    task: Option<Arc<Task>>,
+) -> Result<Option<Box<Webhook>>, A2AError> {
+    let services = &owners.services;
+    let config = request.configuration.task_push_notification_config.as_deref().cloned();
+    let webhook = config.map(|config| Webhook::new(config, request.call.version));
+    let Some(task) = task else {
+        let admitted = webhook.map(|webhook| services.webhooks.admit(&owner.key, webhook));
+        return Ok(admitted.transpose()?.map(Box::new));
+    };
+    let turn = Turn::for_check(request.clone(), task);
+    let context = RequestContext::new(owner.clone(), Arc::new(turn));
+    let checked = catch_panic(|| services.executor.check_message(&context)).await;
+    checked.map_err(|cause| errors::log_and_hide(&cause, request))?;
+    if let Some(webhook) = webhook {
+        services.webhooks.attach(&owner.key, webhook).await?;
+    }
+    Ok(None)
+}
+
+impl Sent {
+    pub(super) async fn answer(self) -> Result<Opening, A2AError> {
+        let (owner, mut reply) = match self.kind {
+            Kind::First { owner, reply } => (owner, reply),
+            Kind::Repeat { owners, outcome, message_id } => {
+                return Box::pin(repeat(owners, self.task_owner, outcome?, message_id, self.wait))
+                    .await;
+            }
+        };
+        let reply = match self.wait {
+            Wait::ForTask => Box::pin(impatiently(&owner, &mut reply)).await,
+            Wait::UntilSettled | Wait::ForStream => reply.await.ok(),
+        };
+        let stopped = || Err(errors::outcome_unknown(owner.key.id(), &errors::shutting_down()));
+        match reply.unwrap_or_else(stopped)? {
+            Reply::Message(message) => {
+                Ok(Opening { first: SharedEvent::Message(message), rest: None })
+            }
+            Reply::Task(stored, rest) => {
+                Ok(Opening { first: SharedEvent::Task(stored.task), rest })
+            }
+            Reply::Stored => {
+                Box::pin(answer_from_task(owner.owners(), &owner.key, self.wait)).await
+            }
+        }
+    }
+}
+
+async fn impatiently<T>(owner: &Arc<Owner>, reply: &mut oneshot::Receiver<T>) -> Option<T> {
+    loop {
+        match tokio::time::timeout(PATIENCE, &mut *reply).await {
+            Ok(reply) => return reply.ok(),
+            Err(_) => owner.notify(Command::Impatient),
+        }
+    }
+}
+
+/// Answers a repeated send from the first one's run.
+async fn repeat(
+    owners: Arc<Owners>,
+    task_owner: Id,
+    answer: Answer,
+    message_id: Id,
+    wait: Wait,
+) -> Result<Opening, A2AError> {
+    let task_id = match answer {
+        Answer::Task(task_id) => task_id,
+        Answer::Queued { task_id, .. } if wait == Wait::ForTask => task_id,
+        Answer::Queued { task_id, queue_id } => {
+            let key = StorageKey::new(&task_owner, &task_id);
+            let dequeued = until_dequeued(&owners, &key, &queue_id, &message_id).await;
+            dequeued.map_err(|error| errors::outcome_unknown(&task_id, &error))?;
+            task_id
+        }
+        Answer::Message { context_id, message_id } => {
+            let context = StorageKey::new(&task_owner, &context_id);
+            let problem = "this request has already run, and its answer is no longer kept";
+            let message = owners.services.storage().message(&context, &message_id).await?;
+            let message = message.ok_or_else(|| A2AError::new(ErrorKind::Internal, problem))?;
+            return Ok(Opening { first: SharedEvent::Message(message), rest: None });
+        }
+    };
+    answer_from_task(&owners, &StorageKey::new(&task_owner, &task_id), wait).await
+}
+
+async fn until_dequeued(
+    owners: &Owners,
+    key: &StorageKey,
+    queue_id: &Id,
+    message_id: &Id,
+) -> Result<(), A2AError> {
+    let services = &owners.services;
+    let mut tries = 0;
+    while services.storage().head(key).await?.is_some_and(|head| head.queue.contains(queue_id)) {
+        if services.is_closed() {
+            return Err(errors::shutting_down());
+        }
+        tries += 1;
+        tokio::time::sleep(retry_pause(tries)).await;
+    }
+    errors::unless_in_history(message_id, &services.stored(key).await?.task)
+}
+
+/// The answer to a message whose turn this request does not run.
+async fn answer_from_task(
+    owners: &Arc<Owners>,
+    key: &StorageKey,
+    wait: Wait,
+) -> Result<Opening, A2AError> {
+    let answer = async {
+        if wait != Wait::ForTask {
+            let (task, reader) = follow(owners, key).await?;
+            if task.state().is_settled() {
+                return Ok((task, None));
+            } else if wait == Wait::ForStream {
+                return Ok((task, Some(reader)));
+            }
+            until_settled(&reader).await?;
+        }
+        Ok((owners.services.stored(key).await?.task, None))
+    };
+    let (task, rest) = answer.await.map_err(|error| errors::outcome_unknown(key.id(), &error))?;
+    Ok(Opening { first: SharedEvent::Task(task), rest })
+}
+
+async fn until_settled(reader: &Reader) -> Result<(), A2AError> {
+    let mut batch = Vec::new();
+    loop {
+        let end = std::future::poll_fn(|context| reader.poll(context, &mut batch)).await;
+        if batch.drain(..).any(|entry| entry.event.state().is_some_and(TaskState::is_settled)) {
+            return Ok(());
+        }
+        if let Some(end) = end {
+            return end;
         }
     }
 }

@@ -74,6 +74,9 @@ pub trait Handler: Send + Sync + 'static {
     /// Finishes the work in progress and ends its streams. The server closes the connections that
     /// are left two seconds after this returns.
     async fn shutdown(&self) {}
+
+    /// Drops the work in progress at once, as killing the process would. Only tests call it.
+    async fn crash(&self) {}
 }
 
 /// What a [`Handler`] answers with.

@@ -127,6 +127,12 @@ impl LocalAgent {
         self.agent.handler.shutdown().await;
     }
 
+    /// Drops every run at once, as killing the process would. Another agent on the same store then
+    /// resumes or fails the tasks that were running.
+    pub async fn crash(&self) {
+        self.agent.handler.crash().await;
+    }
+
     async fn call(&self, request: Request, headers: HeaderMap) -> Result<Reply, A2AError> {
         // The agent's own come first, so that its idempotency key wins over one that a client made.
         let mut all = self.headers.clone();

@@ -9,7 +9,7 @@ use tracing::field::{Empty, display};
 use tracing::{Instrument, Level, Span};
 
 use super::meters::{Meters, RunningTurn};
-use crate::context::TurnRequest;
+use crate::executor::TurnRequest;
 
 tokio::task_local! {
     static LABEL: TurnLabel;
@@ -25,8 +25,8 @@ pub(crate) struct TurnLabel {
 
 impl TurnLabel {
     pub(crate) fn of(request: &TurnRequest) -> Self {
-        let (context, caller) = (request.context.id().clone(), request.context.owner().clone());
-        Self { task: request.task_id.clone(), context, caller }
+        let (context, caller) = (request.context.id().clone(), request.call.caller.owner().clone());
+        Self { task: request.task.id().clone(), context, caller }
     }
 
     pub(crate) fn scope<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
@@ -82,8 +82,10 @@ impl TurnWatch {
     }
 
     /// Records the state in which the running turn leaves its task.
-    pub(crate) fn note_state(state: Option<TaskState>) {
-        if let (Some(turn), Some(state)) = (current_span("turn"), state) {
+    pub(crate) fn note_state(state: impl FnOnce() -> Option<TaskState>) {
+        if let Some(turn) = current_span("turn")
+            && let Some(state) = state()
+        {
             turn.record("state", display(state));
             turn.record("otel.status_code", (state == TaskState::Failed).then_some("ERROR"));
         }

@@ -205,9 +205,9 @@ async fn another_agents_answer_is_forwarded_under_this_tasks_ids() {
     assert_ne!(task.metadata["other"], task.id.as_str());
 
     let stream = desk.stream(to(&task, "c done")).await.unwrap();
-    assert_eq!(told(stream).await, "[working ab] working working c completed");
+    assert_eq!(told(stream).await, "[working ab] working c completed");
     let task = desk.get_task(&task.id).await.unwrap();
-    assert_eq!((task.state(), output(&task)), (Completed, " a b c".into()));
+    assert_eq!((task.state(), output(&task)), (Completed, " abc".into()));
     assert_eq!(history(&task), ["a b ask", "?", "c done"]);
     assert!(task.history.iter().all(|message| message.task_id.as_ref() == Some(&task.id)));
     assert_eq!(desk.send_message("say").await.unwrap().message().unwrap().text(), "said");

@@ -94,3 +94,19 @@ async fn metadata_and_names_that_are_replaced_no_longer_count_towards_the_task()
     let agent = server(executor).limits(Limits { task_bytes: 35_000, ..Limits::default() }).local();
     assert_eq!(run(&agent, "go").await.state(), Completed);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_caller_that_holds_many_tasks_leaves_room_for_others() {
+    let agent = limited(Limits { running_turns: 100, ..Limits::default() });
+    for (name, share) in [("first", 75), ("second", 19), ("third", 5)] {
+        let caller = agent.as_caller(Caller::new(name));
+        for _ in 0..share {
+            start(&caller, "work hold").await;
+        }
+        assert_eq!(caller.send_message("say").await.unwrap_err().kind(), ErrorKind::RateLimited);
+    }
+    assert_eq!(
+        agent.as_caller(Caller::new("fourth")).send_message("say").await.unwrap().text(),
+        "said"
+    );
+}

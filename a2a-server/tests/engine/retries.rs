@@ -113,3 +113,32 @@ async fn a_key_is_kept_for_as_long_as_its_turn_runs() {
     let (first, repeat) = tokio::join!(run(&agent, message.clone()), late);
     assert_eq!(first, repeat);
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_executor_that_asks_for_a_retry_gets_one() {
+    for kind in [ErrorKind::Unavailable, ErrorKind::RateLimited] {
+        let (runs, wait) = (Counter::default(), Some(Duration::from_secs(3)));
+        let agent = agent(move |_, events| {
+            let run = runs.add();
+            async move {
+                anyhow::ensure!(run > 1, A2AError::new(kind, "busy").with_retry_after(wait));
+                events.send_message(run.to_string()).await
+            }
+        });
+        let (agent, message) = (keyed(&agent, "k"), Message::user("go"));
+        let error = agent.send_message(message.clone()).await.unwrap_err();
+        assert_eq!((error.kind(), error.retry_after()), (kind, wait));
+        for _ in 0..2 {
+            assert_eq!(agent.send_message(message.clone()).await.unwrap().text(), "2");
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repeat_of_a_queued_message_waits_for_its_turn() {
+    let agent = LocalAgent::new(obedient());
+    let (answer, agent) = (to(&run(&agent, "ask 5").await, "a done"), keyed(&agent, "k"));
+    let (first, repeat) = tokio::join!(run(&agent, answer.clone()), run(&agent, answer));
+    assert_eq!((first.state(), history(&first).len()), (Completed, 3));
+    assert_eq!(first, repeat);
+}

@@ -123,10 +123,8 @@ async fn an_event_that_could_not_be_stored_is_not_shown() {
         told(on(3..99).stream("a b done").await.unwrap()).await,
         "[submitted] a Unavailable!"
     );
-    assert_eq!(
-        on(3..99).send_message("a b done").await.unwrap_err().kind(),
-        ErrorKind::Unavailable
-    );
+    let error = on(3..99).send_message("a b done").await.unwrap_err();
+    assert_eq!((error.kind(), error.task_id().is_some()), (ErrorKind::OutcomeUnknown, true));
 }
 
 #[tokio::test(start_paused = true)]

@@ -124,15 +124,15 @@ async fn round_trip() {
 
 #[async_trait]
 impl Storage for SlowStorage {
-    async fn commit(&self, commit: Commit) -> Result<(), A2AError> {
+    async fn commit(&self, commit: Commit) -> Result<Committed, A2AError> {
         round_trip().await;
         let refused = commit.events.iter().filter(|_| self.refused.contains(&self.appends.add()));
         if refused.count() > 0 {
             return Err(A2AError::new(ErrorKind::Unavailable, "the disk is full"));
         }
-        self.memory.commit(commit).await?;
+        let committed = self.memory.commit(commit).await;
         round_trip().await;
-        Ok(())
+        committed
     }
 
     async fn get(&self, task: &StorageKey) -> Result<Option<StoredTask>, A2AError> {
@@ -140,6 +140,55 @@ impl Storage for SlowStorage {
         let stored = self.memory.get(task).await;
         round_trip().await;
         stored
+    }
+
+    async fn head(&self, task: &StorageKey) -> Result<Option<TaskHead>, A2AError> {
+        self.memory.head(task).await
+    }
+
+    async fn entries(
+        &self,
+        task: &StorageKey,
+        prefix: &str,
+    ) -> Result<Vec<(String, String)>, A2AError> {
+        self.memory.entries(task, prefix).await
+    }
+
+    async fn changes(&self, task: &StorageKey, after: u64) -> Result<Changes, A2AError> {
+        self.memory.changes(task, after).await
+    }
+
+    async fn owners_of(&self, task_id: &Id) -> Result<Vec<Id>, A2AError> {
+        self.memory.owners_of(task_id).await
+    }
+
+    async fn due(&self, now: Timestamp, limit: usize) -> Result<DueTasks, A2AError> {
+        self.memory.due(now, limit).await
+    }
+
+    fn now(&self) -> Timestamp {
+        self.memory.now()
+    }
+
+    async fn set_webhook(&self, task: &StorageKey, webhook: Webhook) -> Result<(), A2AError> {
+        self.memory.set_webhook(task, webhook).await
+    }
+
+    async fn remove_webhook(&self, task: &StorageKey, id: &Id) -> Result<(), A2AError> {
+        self.memory.remove_webhook(task, id).await
+    }
+
+    async fn claim_webhooks(&self, limit: usize) -> Result<Vec<(StorageKey, Webhook)>, A2AError> {
+        self.memory.claim_webhooks(limit).await
+    }
+
+    async fn update_webhook(
+        &self,
+        task: &StorageKey,
+        id: &Id,
+        progress: WebhookProgress,
+    ) -> Result<Option<Webhook>, A2AError> {
+        self.memory.update_webhook(task, id, progress).await
     }
 
     async fn list(&self, query: &TaskQuery) -> Result<TaskPage, A2AError> {

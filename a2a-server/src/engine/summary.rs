@@ -1,21 +1,15 @@
-//! The little that the writer must know about a task to check its next event.
+//! A task's state and size, which is all that is needed to check its next event.
 
 use std::collections::BTreeMap;
 
-use a2akit_core::{A2AError, Artifact, Event, Id, Measure, Metadata, Size, Task, TaskState};
-
-use crate::limits::too_large;
-use crate::storage::{StorageKey, Webhook};
+use a2akit_core::{Artifact, Event, Id, Measure, Metadata, Size, Task, TaskState};
 
 /// What the keys of an update's JSON take.
 const KEY_BYTES: usize = 100;
 
-/// It counts the events that are still on their way to the store.
-pub(super) struct Ledger {
-    pub(super) context: StorageKey,
+pub(super) struct TaskSummary {
     pub(super) state: TaskState,
     pub(super) version: u64,
-    pub(super) webhooks: Vec<Webhook>,
     size: Size,
     status_size: Size,
     metadata: Merged,
@@ -86,14 +80,12 @@ fn appended(chunk: &Artifact) -> Size {
     chunk.parts.size() + chunk.metadata.size() + labels
 }
 
-impl Ledger {
-    pub(super) fn new(context: StorageKey, task: &Task, version: u64) -> Self {
+impl TaskSummary {
+    pub(super) fn new(task: &Task, version: u64) -> Self {
         let entry = |it: &Artifact| (it.artifact_id.clone(), ArtifactSizes::of(it));
         Self {
-            context,
             state: task.state(),
             version,
-            webhooks: Vec::new(),
             size: task.size(),
             status_size: task.status.size(),
             metadata: Merged::of(&task.metadata),
@@ -105,36 +97,38 @@ impl Ledger {
         self.size
     }
 
-    /// Whether the task is neither running nor has events that a webhook should still get.
-    pub(super) fn is_at_rest(&self) -> bool {
-        let is_served = |webhook: &Webhook| webhook.is_behind || webhook.posted >= self.version;
-        self.state.is_settled() && self.webhooks.iter().all(is_served)
-    }
-
     /// Counts an event, and gives about the length of its JSON. One that would grow the task past
-    /// `max_bytes` is refused, and changes nothing.
-    pub(super) fn post(&mut self, event: &mut Event, max_bytes: usize) -> Result<usize, A2AError> {
+    /// `max_bytes` gives `None`, and changes nothing.
+    pub(super) fn apply(&mut self, event: &mut Event, max_bytes: usize) -> Option<usize> {
         let mut resize = |removed: Size, added: Size| {
             let size = self.size - removed + added;
             if size.memory() > max_bytes.max(self.size.memory()) {
-                return Err(too_large("the task", "task_bytes", max_bytes));
+                return None;
             }
-            (self.size, self.version) = (size, self.version + 1);
-            Ok(())
+            self.size = size;
+            self.version += 1;
+            Some(())
         };
-        let (task_id, content_bytes) = match event {
+        let (task_id, context_id, content_bytes) = match event {
             Event::Task(_) | Event::Message(_) => {
                 let size = event.size();
                 return resize(Size::default(), size).map(|()| size.bytes);
+            }
+            Event::StatusUpdate(update) if update.status.state == TaskState::Unspecified => {
+                let metadata = update.metadata.size();
+                resize(self.metadata.replaced_by(&update.metadata), metadata)?;
+                self.metadata.add(&update.metadata);
+                (&update.task_id, &update.context_id, metadata.bytes)
             }
             Event::StatusUpdate(update) => {
                 let (status, metadata) = (update.status.size(), update.metadata.size());
                 let in_history = update.status.message.as_deref().map(Measure::size);
                 let removed = self.status_size + self.metadata.replaced_by(&update.metadata);
                 resize(removed, status + metadata + in_history.unwrap_or_default())?;
-                (self.state, self.status_size) = (update.status.state, status);
+                self.state = update.status.state;
+                self.status_size = status;
                 self.metadata.add(&update.metadata);
-                (&update.task_id, (status + metadata).bytes)
+                (&update.task_id, &update.context_id, (status + metadata).bytes)
             }
             Event::ArtifactUpdate(update) => {
                 let (chunk, id) = (&update.artifact, &update.artifact.artifact_id);
@@ -155,9 +149,13 @@ impl Ledger {
                         added
                     }
                 };
-                (&update.task_id, (added + update.metadata.size()).bytes + id.len())
+                (
+                    &update.task_id,
+                    &update.context_id,
+                    (added + update.metadata.size()).bytes + id.len(),
+                )
             }
         };
-        Ok(content_bytes + task_id.len() + self.context.id().len() + KEY_BYTES)
+        Some(content_bytes + task_id.len() + context_id.len() + KEY_BYTES)
     }
 }

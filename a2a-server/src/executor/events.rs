@@ -1,16 +1,19 @@
+//! What an executor can write.
+
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::Arc;
 
 use a2akit_core::{
-    Artifact, Event, IntoParts, Message, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus,
-    TaskStatusUpdateEvent,
+    A2AError, Artifact, Event, IntoParts, Message, Task, TaskArtifactUpdateEvent, TaskState,
+    TaskStatus, TaskStatusUpdateEvent, Timestamp,
 };
 use anyhow::Result;
+use serde::Serialize;
 use serde_json::Value;
 
-use crate::engine::{Author, LiveTask};
-use crate::{ArtifactWriter, RequestContext};
+use super::artifact_writer::ArtifactWriter;
+use super::context::{RequestContext, private_state_entry};
+use super::turn::{JournalWrite, Suspension, Write};
 
 /// How an executor answers: with one message, or with task events.
 ///
@@ -20,13 +23,12 @@ use crate::{ArtifactWriter, RequestContext};
 /// turn has returned, so `?` stops an executor that nobody is listening to any more.
 #[derive(Clone)]
 pub struct SessionEventProcessor {
-    live: Arc<LiveTask>,
-    author: Author,
+    context: RequestContext,
 }
 
 impl SessionEventProcessor {
-    pub(crate) fn new(live: Arc<LiveTask>, author: Author) -> Self {
-        Self { live, author }
+    pub(crate) fn new(context: RequestContext) -> Self {
+        Self { context }
     }
 
     /// Answers with one message and no task. Where the task exists already, the message becomes its
@@ -66,8 +68,7 @@ impl SessionEventProcessor {
 
     /// Gives the status that is to follow them.
     async fn forward_artifacts(&self, task: Task) -> Result<TaskStatus> {
-        let context = self.live.running_context().await;
-        let earlier = context.as_ref().and_then(RequestContext::task);
+        let earlier = self.context.task();
         let known: HashMap<_, _> =
             earlier.iter().flat_map(|it| &it.artifacts).map(|it| (&it.artifact_id, it)).collect();
         for artifact in task.artifacts {
@@ -84,16 +85,54 @@ impl SessionEventProcessor {
         Ok(if is_answered { TaskState::Working.into() } else { task.status })
     }
 
-    /// Keeps a value in the task's metadata, where later turns and the caller can read it. The task
-    /// is then working.
+    /// Keeps a value in the task's metadata, where later turns and the caller can read it. The status
+    /// stays as it is, and streams get the value with the next one.
     pub async fn remember(&self, key: impl Into<String>, value: impl Into<Value>) -> Result<()> {
-        self.send_task_event(TaskStatusUpdateEvent::new(TaskState::Working).metadata(key, value))
-            .await
+        self.send_task_event(TaskStatusUpdateEvent::default().metadata(key, value)).await
+    }
+
+    /// Keeps a value with the task, where later turns can [read](RequestContext::private_state) it
+    /// and no caller can. It creates the task if need be, and returns once the value is stored.
+    ///
+    /// ```
+    /// # use a2akit_server::{RequestContext, SessionEventProcessor};
+    /// # async fn run(context: RequestContext, events: SessionEventProcessor) -> anyhow::Result<()> {
+    /// let tries: u32 = context.private_state("tries").await?.unwrap_or(0);
+    /// events.set_private_state("tries", &(tries + 1)).await?;
+    /// events.input_required("Guess again").await
+    /// # }
+    /// ```
+    pub async fn set_private_state(
+        &self,
+        key: &str,
+        value: &(impl Serialize + ?Sized),
+    ) -> Result<()> {
+        let entries = vec![(private_state_entry(key), Some(serde_json::to_string(value)?))];
+        Ok(self.write(JournalWrite { entries, ..JournalWrite::default() }).await?)
+    }
+
+    /// Forgets what [`set_private_state`](Self::set_private_state) has kept.
+    pub async fn remove_private_state(&self, key: &str) -> Result<()> {
+        let entries = vec![(private_state_entry(key), None)];
+        Ok(self.write(JournalWrite { entries, ..JournalWrite::default() }).await?)
+    }
+
+    /// Ends the turn of a [resumable](crate::AgentExecutor::is_resumable) executor with its task
+    /// unfinished, so that it holds no worker or memory. Return after it. At `wake_at`, `execute` is
+    /// called again for the same message, unless a new message or a cancel comes first.
+    pub async fn suspend(&self, wake_at: Option<Timestamp>) -> Result<()> {
+        let suspension = Some(Suspension { wake_at });
+        Ok(self.write(JournalWrite { suspension, ..JournalWrite::default() }).await?)
+    }
+
+    /// Returns once the write is stored.
+    pub(crate) async fn write(&self, write: JournalWrite) -> Result<(), A2AError> {
+        self.context.write(Write::Journal(Box::new(write))).await
     }
 
     /// The event comes boxed, or each future on its way would hold a copy.
     pub(crate) async fn submit(&self, event: Box<Event>) -> Result<()> {
-        Ok(self.live.submit(self.author, event).await?)
+        Ok(self.context.write(Write::Event(event)).await?)
     }
 
     /// Sets the task's status. A [`TaskState`] alone will do.
@@ -146,6 +185,6 @@ impl SessionEventProcessor {
 
 impl fmt::Debug for SessionEventProcessor {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("SessionEventProcessor").field(self.live.key.id()).finish()
+        formatter.debug_tuple("SessionEventProcessor").field(self.context.task_id()).finish()
     }
 }

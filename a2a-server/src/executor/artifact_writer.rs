@@ -1,7 +1,9 @@
+//! Streaming one artifact.
+
 use a2akit_core::{Artifact, Id, IntoParts, Part, TaskArtifactUpdateEvent};
 use anyhow::Result;
 
-use crate::SessionEventProcessor;
+use super::events::SessionEventProcessor;
 
 /// Streams one artifact in chunks, and sets `append` and `lastChunk` itself.
 ///

@@ -1,10 +1,28 @@
+//! What an agent's own code touches: the trait that it implements, what it reads about its turn, and
+//! how it answers.
+//!
+//! It may depend on `handler` and `storage`. It reaches the engine only through [`TaskOwner`].
+
+mod artifact_writer;
+mod context;
+mod conversation;
+mod events;
+mod turn;
+
 use std::sync::Arc;
 
 use a2akit_core::AgentCard;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use crate::{RequestContext, SessionEventProcessor};
+pub use self::artifact_writer::ArtifactWriter;
+pub use self::context::RequestContext;
+pub use self::conversation::{ContextMessageStorage, ContextTaskStorage};
+pub use self::events::SessionEventProcessor;
+pub use self::turn::TurnReason;
+pub(crate) use self::turn::{Environment, FAILURE_ENTRY, TaskOwner, Turn, TurnRequest, Write};
+#[allow(unused_imports, reason = "workflows use them")]
+pub(crate) use self::turn::{JournalWrite, Suspension};
 
 /// An agent's logic.
 ///
@@ -42,6 +60,19 @@ pub trait AgentExecutor: Send + Sync + 'static {
         Ok(())
     }
 
+    /// Looks at a message to a task that exists, before it is accepted. An error goes to the sender,
+    /// as one of `execute` would, and leaves the task as it was. An earlier turn may still be running.
+    async fn check_message(&self, _context: &RequestContext) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether `execute` may be called again for the same message. If so, a crash or a shutdown
+    /// does not fail a running task: any replica, or the next start, goes on with it. Such an
+    /// executor's turns always have a task, and can be [suspended](SessionEventProcessor::suspend).
+    fn is_resumable(&self) -> bool {
+        false
+    }
+
     /// Adds to the agent's card what the executor itself provides, such as an extension.
     fn describe(&self, _card: &mut AgentCard) {}
 }
@@ -54,6 +85,14 @@ impl<E: AgentExecutor + ?Sized> AgentExecutor for Arc<E> {
 
     async fn cancel(&self, context: RequestContext, events: SessionEventProcessor) -> Result<()> {
         (**self).cancel(context, events).await
+    }
+
+    async fn check_message(&self, context: &RequestContext) -> Result<()> {
+        (**self).check_message(context).await
+    }
+
+    fn is_resumable(&self) -> bool {
+        (**self).is_resumable()
     }
 
     fn describe(&self, card: &mut AgentCard) {
