@@ -9,6 +9,7 @@
 //! | `stream N [MS]` | works, sends N chunks of one artifact MS apart, and completes |
 //! | `hold` | works until it is cancelled |
 //! | `ask` | asks for input, and completes with the answer as its artifact |
+//! | `linger MS` | does the same, and goes on running for MS after its question |
 //! | `fail`, `panic` | works, then returns an error or panics |
 //! | `quit` | works, then returns with the task unfinished |
 //! | `silent` | returns without sending anything |
@@ -57,6 +58,11 @@ pub async fn execute(context: RequestContext, events: SessionEventProcessor) -> 
             return events.send_message(weight.to_string()).await;
         }
         "ask" => return events.input_required("What is the answer?").await,
+        "linger" => {
+            events.input_required("What is the answer?").await?;
+            pause(number(words.next())?).await;
+            return Ok(());
+        }
         "silent" => return Ok(()),
         "task" | "sleep" | "stream" | "hold" | "fail" | "panic" | "quit" => {}
         _ => return events.reject("Begin with echo, task, sleep, stream, hold or ask.").await,

@@ -34,6 +34,11 @@ pub async fn recovery(callers: &Callers) {
     }
 }
 
+pub async fn failed_tasks(callers: &Callers) -> usize {
+    let read = |_| callers.balancer.page(json!({"status": FAILED, "pageSize": 1}));
+    persist(&callers.record, "the total of failed tasks", read).await.map_or(0, |page| page.total)
+}
+
 /// Once the load has stopped.
 pub async fn everything(callers: &Callers) {
     let record = &callers.record;
@@ -54,6 +59,11 @@ pub async fn everything(callers: &Callers) {
         // No message is sent twice without a retry key.
         if !first_messages.insert(task.history.first().map(|message| &message.id)) {
             record.violation(format!("one message made a second task: {task:?}"));
+        }
+        if let Some(first) =
+            task.history.first().filter(|first| record.was_called_retryable(&first.id))
+        {
+            record.violation(format!("{first:?} was refused as retryable, and made {task:?}"));
         }
         let has_failed = task.status.state == FAILED;
         record.count("tasks");
@@ -109,6 +119,7 @@ pub fn assert_all_was_exercised(record: &Record) {
         "echoes repeated on another replica",
         "interrupted tasks",
         "posts",
+        "queued messages that ran",
         "retryable errors",
         "sends repeated on every replica",
         "streams cut",

@@ -1,5 +1,7 @@
 //! The replicas, their database and their balancer, and what a fault does to them.
 
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+
 use a2akit_tests::{Balancer, TestPostgres};
 use futures::future::join_all;
 use tempfile::TempDir;
@@ -14,13 +16,16 @@ use crate::schedule::{Fault, Harm};
 pub struct Cluster {
     replicas: Vec<Mutex<Replica>>,
     postgres: Mutex<TestPostgres>,
+    /// How many seconds the database's clock is ahead.
+    clock: AtomicI64,
     pub balancer: Balancer,
     logs: TempDir,
 }
 
 impl Cluster {
     pub async fn start() -> Self {
-        let (postgres, balancer) = (TestPostgres::start().await, Balancer::start().await);
+        let (postgres, balancer) =
+            (TestPostgres::start_with_own_clock().await, Balancer::start().await);
         let logs = TempDir::with_prefix("a2akit-faults-").unwrap();
         let start = async |number| {
             let mut replica =
@@ -30,7 +35,7 @@ impl Cluster {
             Mutex::new(replica)
         };
         let replicas = join_all((0..REPLICAS).map(start)).await;
-        Self { replicas, postgres: Mutex::new(postgres), balancer, logs }
+        Self { replicas, postgres: Mutex::new(postgres), clock: AtomicI64::new(0), balancer, logs }
     }
 
     pub async fn urls(&self) -> Vec<String> {
@@ -48,6 +53,12 @@ impl Cluster {
                 replica.signal("STOP").await;
                 sleep(fault.length).await;
                 replica.signal("CONT").await;
+            }
+            Harm::StepClock(seconds) => {
+                let postgres = self.postgres.lock().await;
+                postgres.set_clock(self.clock.fetch_add(seconds, Relaxed) + seconds);
+                drop(postgres);
+                sleep(fault.length).await;
             }
             Harm::StopDatabase(how) => {
                 let mut postgres = self.postgres.lock().await;

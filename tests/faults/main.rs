@@ -1,4 +1,5 @@
-//! Three replicas on one PostgreSQL, under load, while each of the four is killed, stopped or paused.
+//! Three replicas on one PostgreSQL, under load, while each of the four is killed, stopped or paused,
+//! and the database's clock is stepped.
 //!
 //! `A2A_FAULTS` is the number of faults, by default one of each kind, and 200 in the long form.
 //! `A2A_FAULT_SEED` repeats a run's faults and its order of scenarios, though not their timing.
@@ -47,9 +48,13 @@ async fn nothing_shown_is_lost_and_every_task_ends_once() {
 
     for round in schedule::rounds(faults, &mut rng) {
         println!("{:.1?}: {round:?}", began.elapsed());
+        let failed_before = audit::failed_tasks(&callers).await;
         join_all(round.iter().map(|fault| cluster.suffer(fault))).await;
         // The next fault waits for all this, or its restarts could mend what is stuck.
         tokio::join!(load.until_present_scenarios_end(), audit::recovery(&callers));
+        if !round.iter().any(|fault| fault.harm.may_fail_tasks()) {
+            assert_eq!(audit::failed_tasks(&callers).await, failed_before, "tasks have failed");
+        }
         cluster.assert_no_replica_has_crashed().await;
         record.assert_no_violation();
     }

@@ -1,6 +1,6 @@
 //! Everything that anyone was shown, what has gone wrong, and how often each thing has happened.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Mutex;
 
 use crate::sighting::{Sighting, Snapshot, Status};
@@ -19,6 +19,8 @@ pub struct Shown {
 #[derive(Default)]
 pub struct Record {
     tasks: Mutex<HashMap<String, Shown>>,
+    /// The ids of messages, sent only once, whose senders were told that they never ran.
+    retryable: Mutex<HashSet<String>>,
     violations: Mutex<Vec<String>>,
     counts: Mutex<BTreeMap<&'static str, usize>>,
 }
@@ -30,6 +32,14 @@ impl Record {
 
     pub fn was_posted(&self, id: &str, status: &Status) -> bool {
         self.of_task(id, |shown| shown.posts.iter().any(|post| post.status() == Some(status)))
+    }
+
+    pub fn note_retryable(&self, message_id: String) {
+        self.retryable.lock().unwrap().insert(message_id);
+    }
+
+    pub fn was_called_retryable(&self, message_id: &str) -> bool {
+        self.retryable.lock().unwrap().contains(message_id)
     }
 
     pub fn take_tasks(&self) -> HashMap<String, Shown> {

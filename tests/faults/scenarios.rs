@@ -21,7 +21,7 @@ const FAST: &str = "stream 200";
 /// How long a caller takes over its next step, so that faults fall in between.
 const THINKING: Duration = Duration::from_millis(300);
 
-pub const ALL: [Scenario; 13] = [
+pub const ALL: [Scenario; 15] = [
     |callers, _| task(callers).boxed(),
     |callers, home| echo(callers, home).boxed(),
     |callers, home| stream(callers, home, PACED).boxed(),
@@ -29,6 +29,8 @@ pub const ALL: [Scenario; 13] = [
     |callers, home| ask(callers, home, false).boxed(),
     |callers, home| ask(callers, home, true).boxed(),
     |callers, home| ask_and_leave(callers, home).boxed(),
+    |callers, home| queue(callers, home, 0).boxed(),
+    |callers, home| queue(callers, home, 1).boxed(),
     |callers, home| hold(callers, home).boxed(),
     |callers, home| webhook(callers, home, PACED).boxed(),
     |callers, home| webhook(callers, home, "stream 30").boxed(),
@@ -110,6 +112,25 @@ async fn ask(callers: &Callers, home: usize, has_webhook: bool) -> Outcome {
 /// The audit answers it, after every fault that is still to come.
 async fn ask_and_leave(callers: &Callers, home: usize) -> Outcome {
     callers.replica(home).send(&callers.message("ask"), None).await.map(drop)
+}
+
+/// Answers a task whose turn still runs, without waiting, this many replicas away from that turn.
+async fn queue(callers: &Callers, home: usize, distance: usize) -> Outcome {
+    let asked = callers.replica(home).send(&callers.message("linger 1200"), None).await?;
+    if asked.status.state != WAITING {
+        return Ok(());
+    }
+    let mut params = without_waiting(callers.message(&callers.fresh_id()));
+    params["message"]["taskId"] = asked.id.clone().into();
+    let acknowledged = callers.replica(home + distance).send(&params, None).await?;
+    // Nothing sends it again, so it has to run whatever happens to the replica that took it.
+    let look = async |_| {
+        let task = callers.balancer.get(&asked.id).await?;
+        if task.status.has_ended() { Ok(()) } else { Err(Miss::Transient) }
+    };
+    persist(&callers.record, &format!("the turn of {params}"), look).await?;
+    callers.record.add("queued messages that ran", (acknowledged.status.state == WAITING).into());
+    Ok(())
 }
 
 async fn hold(callers: &Callers, home: usize) -> Outcome {

@@ -7,7 +7,8 @@ use fastrand::Rng;
 
 use crate::{LEASE, REPLICAS};
 
-const MOST_AT_ONCE: usize = 4;
+/// How the faults that follow the first three of a cycle are divided into rounds.
+const ROUND_SIZES: [usize; 3] = [1, 2, 4];
 
 #[derive(Clone, Copy, Debug)]
 pub enum Harm {
@@ -15,6 +16,15 @@ pub enum Harm {
     Terminate,
     Pause,
     StopDatabase(Shutdown),
+    /// Moves the database's clock by this many seconds.
+    StepClock(i64),
+}
+
+impl Harm {
+    /// Whether a replica may lose its tasks. An orderly stop, or what hits all alike, fails none.
+    pub fn may_fail_tasks(self) -> bool {
+        matches!(self, Self::Kill | Self::Pause)
+    }
 }
 
 /// Beside the lease.
@@ -24,7 +34,7 @@ pub enum Length {
     Longer,
 }
 
-pub const KINDS: [(Harm, Length); 8] = [
+pub const KINDS: [(Harm, Length); 10] = [
     (Harm::Kill, Length::Shorter),
     (Harm::Terminate, Length::Shorter),
     (Harm::Pause, Length::Shorter),
@@ -33,6 +43,8 @@ pub const KINDS: [(Harm, Length); 8] = [
     (Harm::StopDatabase(Shutdown::Fast), Length::Longer),
     (Harm::StopDatabase(Shutdown::Immediate), Length::Shorter),
     (Harm::StopDatabase(Shutdown::Immediate), Length::Longer),
+    (Harm::StepClock(15), Length::Longer),
+    (Harm::StepClock(-15), Length::Longer),
 ];
 
 #[derive(Debug)]
@@ -45,21 +57,35 @@ pub struct Fault {
     pub length: Duration,
 }
 
-/// The faults of one round overlap. Every kind comes once before any comes again.
+/// The faults of one round overlap. Each cycle has every kind once, and begins with a round that may
+/// fail no task: an outage longer than the lease, a step of the clock, and an orderly stop.
 pub fn rounds(faults: usize, rng: &mut Rng) -> Vec<Vec<Fault>> {
-    let mut kinds = Vec::new();
-    while kinds.len() < faults {
-        let mut deck = KINDS;
+    let (mut rounds, mut left) = (Vec::new(), faults);
+    while left > 0 {
+        let mut deck = KINDS.to_vec();
         rng.shuffle(&mut deck);
-        kinds.extend(deck);
+        let mut draw = |is_wanted: fn(&(Harm, Length)) -> bool| {
+            deck.remove(deck.iter().position(is_wanted).unwrap())
+        };
+        let mut cycle = vec![vec![
+            draw(|kind| matches!(kind, (Harm::StopDatabase(_), Length::Longer))),
+            draw(|kind| matches!(kind, (Harm::StepClock(_), _))),
+            draw(|kind| matches!(kind, (Harm::Terminate, _))),
+        ]];
+        cycle.extend(ROUND_SIZES.map(|size| deck.drain(..size).collect()));
+        for kinds in cycle {
+            let replicas = (rng.usize(..REPLICAS)..).map(|replica| replica % REPLICAS);
+            let round: Vec<_> = kinds
+                .into_iter()
+                .take(left)
+                .zip(replicas)
+                .map(|(kind, replica)| fault(kind, replica, rng))
+                .collect();
+            left -= round.len();
+            rounds.extend(Some(round).filter(|round| !round.is_empty()));
+        }
     }
-    let mut kinds = kinds.into_iter().take(faults);
-    let round = |size| {
-        let replicas = (rng.usize(..REPLICAS)..).map(|replica| replica % REPLICAS);
-        let faults = kinds.by_ref().take(size).zip(replicas);
-        faults.map(|(kind, replica)| fault(kind, replica, rng)).collect::<Vec<_>>()
-    };
-    (1..=MOST_AT_ONCE).cycle().map(round).take_while(|round| !round.is_empty()).collect()
+    rounds
 }
 
 fn fault((harm, length): (Harm, Length), replica: usize, rng: &mut Rng) -> Fault {

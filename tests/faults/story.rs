@@ -40,7 +40,7 @@ fn check_against_script(task: &Snapshot) -> Verdict {
         ["stream", chunks, ..] => (counted(chunks.parse().unwrap()).concat(), COMPLETED),
         ["echo", ..] => (String::new(), FAILED),
         ["hold"] => (String::new(), CANCELED),
-        ["ask"] => {
+        ["ask"] | ["linger", _] => {
             ensure(said != 2, "it ended while it waited for its answer")?;
             ensure(said <= 3, "it took two answers")?;
             (task.history[..said].get(2).map(|it| it.text.clone()).unwrap_or_default(), COMPLETED)

@@ -19,7 +19,9 @@ const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// Why a call has no result.
 #[derive(Debug, PartialEq)]
 pub enum Miss {
-    /// Another try may work.
+    /// The server says that the call never ran.
+    Refused,
+    /// Another try may work, though this one may have run.
     Transient,
     /// The task has ended already.
     Ended,
@@ -68,8 +70,16 @@ impl Door {
         let mut reply = parsed.map_err(|_| self.wrong(call, String::from_utf8_lossy(reply)))?;
         let Some(error) = reply.get("error") else { return Ok(reply["result"].take()) };
         let reason = items(&error["data"]).find_map(|detail| detail["reason"].as_str());
-        if ErrorKind::from_code(error["code"].as_i64().unwrap_or_default(), reason).is_transient() {
+        let kind = ErrorKind::from_code(error["code"].as_i64().unwrap_or_default(), reason);
+        if kind.is_transient() {
             self.record.count("retryable errors");
+            return Err(Miss::Refused);
+        }
+        if kind == ErrorKind::OutcomeUnknown {
+            if !items(&error["data"]).any(|detail| detail["metadata"]["taskId"].is_string()) {
+                return Err(self.wrong(call, format!("{error}, which names no task")));
+            }
+            self.record.count("unknown outcomes");
             return Err(Miss::Transient);
         }
         let message = string(&error["message"]);
@@ -98,7 +108,11 @@ impl Door {
     }
 
     pub async fn send(&self, params: &Value, key: Option<&str>) -> Result<Snapshot, Miss> {
-        Ok(self.note(&self.call("SendMessage", params.clone(), key).await?["task"]))
+        let reply = self.call("SendMessage", params.clone(), key).await;
+        if key.is_none() && reply == Err(Miss::Refused) {
+            self.record.note_retryable(string(&params["message"]["messageId"]));
+        }
+        Ok(self.note(&reply?["task"]))
     }
 
     pub async fn get(&self, id: &str) -> Result<Snapshot, Miss> {
@@ -209,7 +223,7 @@ pub async fn persist<T, F: Future<Output = Result<T, Miss>>>(
     let (began, mut tries) = (tokio::time::Instant::now(), 0);
     while began.elapsed() < PATIENCE {
         match attempt(tries).await {
-            Err(Miss::Transient) => tokio::time::sleep(RETRY_PAUSE).await,
+            Err(Miss::Refused | Miss::Transient) => tokio::time::sleep(RETRY_PAUSE).await,
             outcome => return outcome,
         }
         tries += 1;

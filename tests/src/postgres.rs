@@ -36,6 +36,27 @@ pub struct TestPostgres {
 impl TestPostgres {
     /// Creates one and starts it.
     pub async fn start() -> Self {
+        Self::create(false).await
+    }
+
+    /// Like [`start`](Self::start), for one whose clock can be [set](Self::set_clock).
+    pub async fn start_with_own_clock() -> Self {
+        Self::create(true).await
+    }
+
+    /// Steps its clock, to this many seconds ahead of the machine's. That takes effect within a second.
+    pub fn set_clock(&self, seconds_ahead: i64) {
+        // Renamed into place, so that the server never reads half a file.
+        let next = self.clock_file().with_extension("next");
+        fs::write(&next, format!("{seconds_ahead:+}")).unwrap();
+        fs::rename(next, self.clock_file()).unwrap();
+    }
+
+    fn clock_file(&self) -> PathBuf {
+        self.folder.path().join("clock")
+    }
+
+    async fn create(has_own_clock: bool) -> Self {
         let reservation = TcpSocket::new_v4().unwrap();
         reservation.set_reuseaddr(true).unwrap();
         reservation.bind(([127, 0, 0, 1], 0).into()).unwrap();
@@ -46,6 +67,9 @@ impl TestPostgres {
         let mut postgres = Self { folder, running: None, reservation };
         let options = ["--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync", "-U", NAME];
         succeed(postgres.command("initdb", &options)).await;
+        if has_own_clock {
+            postgres.set_clock(0);
+        }
         postgres.start_again().await;
         postgres
     }
@@ -79,6 +103,10 @@ impl TestPostgres {
             "--synchronous_commit=on",
         ];
         let mut server = self.command("postgres", &settings);
+        if self.clock_file().exists() {
+            server.env("LD_PRELOAD", faketime()).env("FAKETIME_TIMESTAMP_FILE", self.clock_file());
+            server.env("FAKETIME_CACHE_DURATION", "1").env("DONT_FAKE_MONOTONIC", "1");
+        }
         self.running = Some(server.stderr(File::create(&log).unwrap()).spawn().unwrap());
         soon(async {
             while !output(self.command("pg_isready", &[])).await.status.success() {
@@ -135,6 +163,12 @@ fn programs() -> PathBuf {
     let folders = versions.map(|version| version.path().join("bin"));
     let newest = folders.filter(|folder| folder.join("initdb").exists()).max();
     newest.expect("this needs Debian's package postgresql")
+}
+
+fn faketime() -> PathBuf {
+    let folders = fs::read_dir("/usr/lib").into_iter().flatten().flatten();
+    let mut libraries = folders.map(|folder| folder.path().join("faketime/libfaketime.so.1"));
+    libraries.find(|library| library.exists()).expect("this needs Debian's package faketime")
 }
 
 async fn output(command: Command) -> std::process::Output {
