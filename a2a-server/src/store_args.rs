@@ -22,7 +22,7 @@ pub struct StoreArgs {
     /// Delete tasks that have waited this long for input
     #[arg(long, env = "A2A_KEEP_WAITING", value_name = "TIME", value_parser = duration)]
     pub keep_waiting: Option<Duration>,
-    /// How long a replica may be silent, or unable to write, before its tasks fail [default: 10s]
+    /// How long a replica may be silent before the others take its work [default: 10s]
     #[arg(long, env = "A2A_LEASE", value_name = "TIME", value_parser = duration, requires = "store")]
     pub lease: Option<Duration>,
 }
@@ -55,10 +55,17 @@ impl StoreArgs {
     async fn open_sql(&self, url: &str, agent: &str) -> Result<Arc<dyn Storage>, A2AError> {
         use crate::storage::SqlOptions;
 
-        let options =
-            self.keep_ended.into_iter().fold(SqlOptions::new(url, agent), SqlOptions::keep_ended);
-        let options = self.keep_waiting.into_iter().fold(options, SqlOptions::keep_waiting);
-        Ok(self.lease.into_iter().fold(options, SqlOptions::lease).open().await?)
+        let mut options = SqlOptions::new(url, agent);
+        if let Some(age) = self.keep_ended {
+            options = options.keep_ended(age);
+        }
+        if let Some(age) = self.keep_waiting {
+            options = options.keep_waiting(age);
+        }
+        if let Some(lease) = self.lease {
+            options = options.lease(lease);
+        }
+        Ok(options.open().await?)
     }
 
     #[cfg(not(any(feature = "sqlite", feature = "postgres")))]

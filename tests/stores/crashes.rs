@@ -31,9 +31,6 @@ async fn all_that_was_shown_outlives_a_kill(store: TestStore) {
     }
 
     let (_process, client) = spawn_on(&store.url(), &[]).await;
-    if matches!(store, TestStore::Sqlite(_)) {
-        assert_eq!(client.get_task(&shown.id).await.unwrap().state(), Failed, "at start");
-    }
     let failed = once_it_is(Failed, &client, &shown.id).await;
     assert!(failed.text().contains("crashed"), "{}", failed.text());
     assert!(output(&failed).starts_with(&output(&shown)));
@@ -63,7 +60,7 @@ async fn a_webhook_gets_what_it_missed_after_a_kill(store: TestStore) {
     let webhook = TaskPushNotificationConfig::new(receiver.url()).token("secret");
     let task = run(&client, SendMessageRequest::new("stream 20").webhook(webhook)).await;
     // A post is a repeat until the note that it was taken is stored.
-    let noted = "SELECT 1 FROM a2a_webhooks WHERE webhooks LIKE '%\"posted\":5%'";
+    let noted = "SELECT 1 FROM a2a_webhooks WHERE posted = 5";
     eventually(async || (sql(&store.url(), noted).await == 1).then_some(())).await;
     kill(process).await;
 

@@ -69,6 +69,11 @@ async fn a_wrong_store_is_refused_with_its_cause_and_no_password() {
         (path("open.db"), "has it open for the agent"),
         ("postgres://me:hunter2@127.0.0.1:port/db".to_owned(), "invalid port"),
         ("postgres://127.0.0.1/db?sslpassword=hunter2".to_owned(), "\"sslpassword\""),
+        ("postgres://127.0.0.1/db?channel_binding=require&sslmode=disable".to_owned(), "verified"),
+        ("postgres://127.0.0.1/db?target_session_attrs=standby".to_owned(), "read-write"),
+        ("postgres://127.0.0.1/db?gssencmode=require".to_owned(), "gssencmode"),
+        ("postgres://127.0.0.1/db?connect_timeout=soon".to_owned(), "whole seconds"),
+        ("postgres://127.0.0.1,127.0.0.1/db?port=1,2,3".to_owned(), "differ in length"),
         (closed_port.replace("http://", "postgresql://me:hunter2@"), "refused"),
     ] {
         let refusal = refusal(&url).await;
@@ -83,7 +88,7 @@ async fn replicas_that_start_together_make_one_schema() {
     let postgres = TestPostgres::start().await;
     let opening = (0..8).map(|_| SqlStorage::open(postgres.url(), "agent"));
     let _all = futures::future::try_join_all(opening).await.unwrap();
-    assert_eq!(sql(&postgres.url(), "SELECT version FROM a2a_schema").await, 1);
+    assert_eq!(sql(&postgres.url(), "SELECT version FROM a2a_schema").await, 2);
 
     sql(&postgres.url(), "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0").await;
     assert!(refusal(&format!("{}?dbname=latin", postgres.url())).await.contains("UTF8"));

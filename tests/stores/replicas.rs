@@ -23,7 +23,7 @@ async fn replicas<const N: usize>(server: impl Fn() -> A2AServer) -> Replicas<N>
 }
 
 async fn nothing_is_held(postgres: &TestPostgres) {
-    let held = "SELECT 1 FROM a2a_leases UNION ALL SELECT 1 FROM a2a_tickets";
+    let held = "SELECT 1 FROM a2a_leases UNION ALL SELECT 1 FROM a2a_queue";
     eventually(async || (sql(&postgres.url(), held).await == 0).then_some(())).await;
 }
 

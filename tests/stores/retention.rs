@@ -27,10 +27,30 @@ async fn only_what_has_a_retention_expires(store: TestStore) {
     let (_server, client) = serve_on(brief, agent()).await;
     let mut subscription = client.subscribe(run(&client, "ask").await.id).await.unwrap();
     assert_eq!(chunks(&mut subscription).await.unwrap_err().kind(), ErrorKind::TaskNotFound);
-    for table in ["tasks", "events", "messages"] {
+    for table in ["tasks", "journal", "messages"] {
         let rows = format!("SELECT 1 FROM a2a_{table}");
         eventually(async || (sql(&store.url(), &rows).await == 1).then_some(())).await;
     }
     assert_eq!(client.list_tasks(ListTasksRequest::default()).await.unwrap().total_size, 0);
     assert_eq!(other.get_task(&kept.id).await.unwrap(), kept);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn expiry_shrinks_a_sqlite_file() {
+    let store = TestStore::sqlite();
+    let TestStore::Sqlite(folder) = &store else { unreachable!() };
+    let size = || -> u64 {
+        let files = folder.path().read_dir().unwrap().flatten();
+        files.filter_map(|file| file.metadata().ok()).map(|file| file.len()).sum()
+    };
+    let (server, client) = serve_on(SqlOptions::new(store.url(), "agent"), agent()).await;
+    for _ in 0..4 {
+        run(&client, format!("task {}", "x".repeat(1 << 20))).await;
+    }
+    server.shutdown().await;
+    assert!((4 << 20..5 << 20).contains(&size()), "{}", size());
+
+    let brief = SqlOptions::new(store.url(), "agent").keep_ended(Duration::from_secs(1));
+    let _running = serve_on(brief, agent()).await;
+    eventually(async || (size() < 1 << 20).then_some(())).await;
 }

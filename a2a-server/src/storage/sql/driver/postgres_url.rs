@@ -154,6 +154,8 @@ impl PostgresUrl {
                 mode => mode,
             };
             if index == 0 && matches!(ssl_mode, PgSslMode::VerifyCa) {
+                // In this mode alone sqlx names no provider, and rustls panics if it has two.
+                _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
                 tracing::warn!(
                     "the store trusts the system's CAs beside any sslrootcert, and does not check \
                      the server's name; use sslmode=verify-full"
