@@ -58,6 +58,15 @@ impl Dialect {
     }
 }
 
+/// What a transaction must outlive once it has returned.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Durability {
+    /// Any crash.
+    Synced,
+    /// Any crash that this process outlives. SQLite then syncs it with the next transaction.
+    WhileProcessLives,
+}
+
 /// Opens connections to one database.
 pub(super) enum Connector {
     #[cfg(feature = "sqlite")]
@@ -175,15 +184,16 @@ impl Connection {
     ///
     /// On PostgreSQL nothing happens unless `guard` returns a row, and the result is then `None`.
     /// SQLite has one writer, and needs no guard.
-    #[cfg_attr(not(feature = "postgres"), expect(unused_variables))]
+    #[cfg_attr(not(all(feature = "postgres", feature = "sqlite")), expect(unused_variables))]
     pub(super) async fn run_atomically(
         &mut self,
         guard: (&str, &[i64]),
         statements: &[Statement<'_>],
+        durability: Durability,
     ) -> sqlx::Result<Option<Vec<Row>>> {
         match self {
             #[cfg(feature = "sqlite")]
-            Self::Sqlite(_) => sqlite::run_atomically(self, statements).await.map(Some),
+            Self::Sqlite(_) => sqlite::run_atomically(self, statements, durability).await.map(Some),
             #[cfg(feature = "postgres")]
             Self::Postgres(connection) => {
                 postgres::run_atomically(connection, guard, statements).await

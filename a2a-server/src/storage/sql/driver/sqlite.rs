@@ -9,7 +9,7 @@ use sqlx::sqlite::SqliteConnectOptions;
 
 use super::sqlite_lock::{self, FileLock};
 use super::statement::Placeholder;
-use super::{Connection, Dialect, PREPARED_STATEMENTS, Param, Row, Statement};
+use super::{Connection, Dialect, Durability, PREPARED_STATEMENTS, Row, Statement};
 
 pub(super) const DIALECT: Dialect = Dialect { is_postgres: false };
 
@@ -110,30 +110,32 @@ pub(super) async fn run(
 pub(super) async fn run_atomically(
     connection: &mut Connection,
     statements: &[Statement<'_>],
+    durability: Durability,
 ) -> sqlx::Result<Vec<Row>> {
     let rows = |statement: &Statement<'_>| statement.params.len() / statement.width;
     let statements: Vec<_> = statements.iter().filter(|statement| !statement.is_empty()).collect();
-    match statements[..] {
-        [] => Ok(Vec::new()),
-        [only] if rows(only) <= ROWS_AT_ONCE => run(connection, only).await,
-        _ if statements.iter().all(|statement| rows(statement) <= SCRIPT_ROWS) => {
-            let mut sql = String::from("BEGIN IMMEDIATE;");
-            let mut params: Vec<Param<'_>> = Vec::new();
-            for statement in statements {
-                write_sql(&mut sql, statement, rows(statement));
-                sql.push(';');
-                params.extend(&statement.params);
-            }
-            sql.push_str("COMMIT");
-            connection.query(&sql, &params).await
+    let (is_one, most_rows) = (statements.len() == 1, statements.iter().map(|it| rows(it)).max());
+    let Some(most_rows) = most_rows else { return Ok(Vec::new()) };
+    if most_rows > if is_one { ROWS_AT_ONCE } else { SCRIPT_ROWS } {
+        connection.begin().await?;
+        let mut results = Vec::new();
+        for statement in statements {
+            results.extend(run(connection, statement).await?);
         }
-        _ => {
-            connection.begin().await?;
-            let mut results = Vec::new();
-            for statement in statements {
-                results.extend(run(connection, statement).await?);
-            }
-            connection.commit().await.map(|()| results)
-        }
+        return connection.commit().await.map(|()| results);
     }
+
+    let (mut sql, mut params) = (String::new(), Vec::new());
+    for statement in statements {
+        write_sql(&mut sql, statement, rows(statement));
+        sql.push(';');
+        params.extend_from_slice(&statement.params);
+    }
+    if !is_one {
+        sql = format!("BEGIN IMMEDIATE;{sql}COMMIT;");
+    }
+    if durability == Durability::WhileProcessLives {
+        sql = format!("PRAGMA synchronous = NORMAL;{sql}PRAGMA synchronous = FULL");
+    }
+    connection.query(&sql, &params).await
 }

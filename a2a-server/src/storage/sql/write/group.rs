@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use a2akit_core::A2AError;
 
 use super::{Pending, Stored, Write, idempotency, journal, leases, webhooks};
-use crate::storage::sql::driver::Connection;
+use crate::storage::sql::driver::{Connection, Durability};
 use crate::storage::sql::keys::{Key, unix_millis};
 use crate::storage::sql::liveness::GUARD;
 use crate::storage::sql::notifications::Announcement;
@@ -87,8 +87,12 @@ impl Group {
         webhooks::add_statements(&mut statements, replica, &hooks, &commits);
         statements.push(announcement.statement());
 
+        let needs_sync = self.writes.iter().any(|pending| pending.write.needs_sync());
+        let durability =
+            if needs_sync { Durability::Synced } else { Durability::WhileProcessLives };
         let guard_params = [replica.fence() as i64, number as i64, unix_millis()];
-        let Some(rows) = connection.run_atomically((GUARD, &guard_params), &statements).await?
+        let Some(rows) =
+            connection.run_atomically((GUARD, &guard_params), &statements, durability).await?
         else {
             return Ok(None);
         };

@@ -40,6 +40,7 @@ pub(in crate::storage::sql) struct CommitRows {
     pub(super) lease: Option<Lease>,
     pub(super) release: Option<Release>,
     pub(super) is_new_work: bool,
+    pub(super) needs_sync: bool,
     /// About how much it writes.
     pub(super) bytes: usize,
 }
@@ -93,6 +94,14 @@ impl CommitRows {
         mut commit: Commit,
         replica: &Replica,
     ) -> (Self, Vec<Event>) {
+        // A first message that has no task yet is acknowledged only by a later commit.
+        let is_only_first_message = commit.is_new_work
+            && commit.events.is_empty()
+            && commit.entries.is_empty()
+            && commit.enqueued.is_none()
+            && commit.answer.is_none()
+            && commit.webhook.is_none()
+            && commit.wake_at.is_none();
         let agent = &replica.agent;
         let (task, context) = (agent.task(&commit.task), agent.context(&commit.context));
         let status = commit.events.iter().rev().find_map(Event::status).map(|status| StatusRow {
@@ -140,6 +149,7 @@ impl CommitRows {
             lease: commit.lease,
             release: commit.release,
             is_new_work: commit.is_new_work,
+            needs_sync: !is_only_first_message,
         };
         (rows, commit.events)
     }

@@ -57,6 +57,19 @@ impl Write {
         others.into_iter().flatten().chain([self.subject()])
     }
 
+    /// Whether anyone outside this process may rely on it once it is stored.
+    fn needs_sync(&self) -> bool {
+        match self {
+            Self::Commit(commit) => commit.needs_sync,
+            // A webhook may get an event again, and leases and claims end with their process.
+            Self::Webhook(write) => {
+                matches!(write.action, WebhookAction::Set(_) | WebhookAction::Remove)
+            }
+            Self::Lease(_) => false,
+            Self::Key(_) => true,
+        }
+    }
+
     /// Whether it should be refused in an outage, rather than wait for the end of it.
     fn is_new_work(&self) -> bool {
         match self {
