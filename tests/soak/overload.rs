@@ -13,6 +13,8 @@ use futures::future::join_all;
 use tokio::process::Command;
 
 const MIB: usize = 1 << 20;
+/// What does not shrink with the limits: threads, and the buffers of some hundred connections.
+const FIXED_BYTES: usize = 64 * MIB;
 const CALLERS: &str = "reader=reader,uploader=uploader,parts=parts,rows=rows,second=second";
 
 struct Load {
@@ -108,7 +110,7 @@ impl Load {
 async fn no_mix_of_large_calls_ends_the_server_or_shuts_out_a_second_caller() {
     let scale = setting("A2A_OVERLOAD_SCALE").unwrap_or(16) as usize;
     let mut command = Command::new("prlimit");
-    command.arg(format!("--data={}", 2048 * MIB / scale));
+    command.arg(format!("--data={}", FIXED_BYTES + (2048 * MIB - FIXED_BYTES) / scale));
     match scale {
         1 => command.arg(env!("CARGO_BIN_EXE_scripted-agent")),
         _ => command.args([crate::agent::PROGRAM, "--scale", &scale.to_string()]),

@@ -168,3 +168,15 @@ async fn a_layer_can_change_a_stream() {
     assert!(events.iter().all(|event| event.status().is_some()));
     assert_eq!(events.last().unwrap().status().unwrap().state, TaskState::Completed);
 }
+
+/// A pool's member repeats a slow send by itself, to answer with the task as it stands.
+#[tokio::test]
+async fn a_slow_send_through_a_pool_counts_once() {
+    let broker = a2akit::Broker::start("127.0.0.1:0").await.unwrap();
+    let registry = a2akit::RegistrationOptions::new(broker.url(), "org/unit/a".parse().unwrap());
+    let server = scripted::server().registry_options(registry.pool("workers"));
+    let _server = server.rate_limit(Rate::per_hour(1)).start_without_http().await.unwrap();
+    let directory = Directory::connect(broker.url()).await.unwrap();
+    let client = A2AClient::discover(&directory, Query::all()).await.unwrap();
+    assert_eq!(client.ask("sleep 3500").await.unwrap().text(), "ok");
+}

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use a2akit::prelude::*;
 use a2akit::storage::InMemoryStorage;
-use a2akit::{BearerTokens, CallInfo, Caller, Handler, Reply, ReplyStream, Request, Response};
+use a2akit::{
+    BearerTokens, Broker, CallInfo, Caller, Handler, Reply, ReplyStream, Request, Response,
+};
 use a2akit_tests::*;
 use tokio::sync::{Notify, oneshot};
 
@@ -109,6 +111,30 @@ async fn a_mount_that_could_not_work_is_refused_while_running_too() {
     assert!(
         agent.mount("b", scripted::server()).await.unwrap_err().message().contains("shut down")
     );
+}
+
+#[tokio::test]
+async fn a_new_card_is_served_on_http_and_on_the_broker_or_on_neither() {
+    let broker = Broker::start("127.0.0.1:0").await.unwrap();
+    let server = start(scripted::server().registry(broker.url(), "org/unit/agent")).await;
+    let names = async || {
+        let directory = Directory::connect(broker.url()).await.unwrap();
+        let on_http = A2AClient::connect(server.url()).await.unwrap().card().name.clone();
+        [on_http, directory.list(&Query::all())[0].card().name.clone()]
+    };
+    let raw = Raw::new(server.url());
+    let old_tag = raw.card().send().await.unwrap().headers()["etag"].clone();
+
+    server.set_card(card("Reader").input_modes(["application/pdf"])).await.unwrap();
+    assert_eq!(names().await, ["Reader"; 2]);
+    assert_eq!(raw.card().header("If-None-Match", old_tag).send().await.unwrap().status(), 200);
+    let refusal = server.local().send_message("task").await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::ContentTypeNotSupported);
+
+    let too_long = AgentCard::new("Long", "x".repeat(100_000), "1");
+    assert!(server.set_card(too_long).await.unwrap_err().message().contains("shorten"));
+    assert_eq!(names().await, ["Reader"; 2]);
+    assert!(server.registration().unwrap().state().is_registered());
 }
 
 #[tokio::test]

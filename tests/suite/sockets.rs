@@ -1,5 +1,7 @@
 //! Callers that stall, send too much or stay too long.
 
+mod memory;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -55,6 +57,39 @@ async fn headers_may_take_30_s_and_a_connection_may_idle_for_75_s() {
         assert!(timely.head().await.starts_with("HTTP/1.1 "), "{earlier} {begun}");
         clock.pass(2 * MOMENT).await;
         assert_eq!(late.rest().await, "");
+    }
+}
+
+#[tokio::test]
+async fn the_late_body_of_a_refused_request_does_not_shorten_the_idle_time() {
+    let server = start(scripted::server()).await;
+    let (url, clock) = (server.url(), StoppedClock::stop());
+    let mut connection = Connection::to(&url).await;
+    connection.send("POST /a2a HTTP/1.1\r\nHost: localhost\r\nContent-Length: 2\r\n\r\n").await;
+    assert!(connection.head().await.starts_with("HTTP/1.1 415"));
+    connection.send("{}").await;
+    Connection::catch_up(&url).await;
+    clock.pass(Duration::from_secs(75) - MOMENT).await;
+    connection.send(&http_head("Content-Length: 0")).await;
+    assert!(connection.rest().await.contains("HTTP/1.1 200"));
+}
+
+#[tokio::test]
+async fn neither_a_long_call_nor_a_reply_that_is_read_late_counts_as_idle() {
+    const FILE_BYTES: usize = 12 << 20;
+    let executor = executor_fn(|_, events| async move {
+        tokio::time::sleep(3 * SHORT).await;
+        events.send_message(Part::raw(vec![0; FILE_BYTES])).await
+    });
+    let limits = Limits { idle_timeout: SHORT, ..Limits::default() };
+    let server = start(A2AServer::new(executor, AgentCard::default()).limits(limits)).await;
+    let http = || reqwest::Client::builder().no_proxy();
+    for http in [http(), http().http2_prior_knowledge()] {
+        let request = http.build().unwrap().post(server.url()).header("A2A-Version", "1.0");
+        let response = request.json(&envelope("SendMessage", user_message("go"))).send().await;
+        let_pass(5).await;
+        Connection::catch_up(&server.url()).await;
+        assert!(response.unwrap().bytes().await.unwrap().len() > FILE_BYTES);
     }
 }
 

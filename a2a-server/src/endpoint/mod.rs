@@ -28,6 +28,8 @@ pub(crate) use caller_key::CallerKey;
 pub(crate) use checks::needs_version;
 pub use rate_limit::Rate;
 pub(crate) use rate_limit::RateLimit;
+#[cfg(feature = "mqtt")]
+pub(crate) use rate_limit::Repeated;
 pub(crate) use table::AgentTable;
 
 use crate::auth::{Caller, authenticate_any};

@@ -116,6 +116,11 @@ impl Clock for TokioClock {
     }
 }
 
+/// Attached to a send that a binding repeats by itself, which its caller has made only once.
+#[derive(Clone)]
+#[cfg_attr(not(feature = "mqtt"), expect(dead_code))]
+pub(crate) struct Repeated;
+
 pub(crate) struct RateLimit {
     rate: Rate,
     limiter:
@@ -152,6 +157,7 @@ impl Layer for RateLimit {
         next: Next<'_>,
     ) -> Result<Reply, A2AError> {
         if request.as_send().is_some()
+            && call.attached::<Repeated>().is_none()
             && let Err(wait) = self.count(&CallerKey::new(&call.caller, call.peer_address))
         {
             let problem = format!("the caller has sent more than {} (rate_limit)", self.rate);

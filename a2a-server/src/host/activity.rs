@@ -7,8 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::task::{Context, Poll};
 
-use axum::body::{Body, HttpBody};
-use bytes::Bytes;
+use axum::body::HttpBody;
 use hyper::body::{Frame, SizeHint};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
@@ -26,7 +25,8 @@ pub(super) enum Phase {
 #[derive(Default)]
 pub(super) struct Activity {
     pub(super) begun: AtomicUsize,
-    ended: AtomicUsize,
+    /// How many [`OpenRequest`]s there are.
+    open: AtomicUsize,
     /// Whether bytes have arrived since a request last ended.
     has_new_bytes: AtomicBool,
     /// In HTTP/2, bytes between requests are pings and the like.
@@ -36,7 +36,7 @@ pub(super) struct Activity {
 impl Activity {
     pub(super) fn phase(&self) -> Phase {
         let begun = self.begun.load(Relaxed);
-        if begun > self.ended.load(Relaxed) {
+        if self.open.load(Relaxed) > 0 {
             Phase::Busy
         } else if begun == 0 || (self.has_new_bytes.load(Relaxed) && !self.is_http2.load(Relaxed)) {
             Phase::Headers
@@ -46,37 +46,46 @@ impl Activity {
     }
 }
 
-/// Lives from a request's headers to the end of its response.
+/// Keeps a connection busy. A request's body has one and so has its response's, as a refused
+/// request may still be arriving after its response has gone.
 pub(super) struct OpenRequest(Arc<Activity>);
 
 impl OpenRequest {
     pub(super) fn begin(activity: &Arc<Activity>, version: http::Version) -> Self {
         activity.begun.fetch_add(1, Relaxed);
         activity.is_http2.store(version == http::Version::HTTP_2, Relaxed);
+        activity.open.fetch_add(1, Relaxed);
         Self(activity.clone())
+    }
+}
+
+impl Clone for OpenRequest {
+    fn clone(&self) -> Self {
+        self.0.open.fetch_add(1, Relaxed);
+        Self(self.0.clone())
     }
 }
 
 impl Drop for OpenRequest {
     fn drop(&mut self) {
         self.0.has_new_bytes.store(false, Relaxed);
-        self.0.ended.fetch_add(1, Relaxed);
+        self.0.open.fetch_sub(1, Relaxed);
     }
 }
 
-pub(super) struct TrackedBody {
+pub(super) struct TrackedBody<Body> {
     pub(super) body: Body,
     pub(super) _open: OpenRequest,
 }
 
-impl HttpBody for TrackedBody {
-    type Data = Bytes;
-    type Error = axum::Error;
+impl<Body: HttpBody + Unpin> HttpBody for TrackedBody<Body> {
+    type Data = Body::Data;
+    type Error = Body::Error;
 
     fn poll_frame(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, axum::Error>>> {
+    ) -> Poll<Option<Result<Frame<Body::Data>, Body::Error>>> {
         Pin::new(&mut self.body).poll_frame(context)
     }
 

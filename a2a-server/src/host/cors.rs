@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use a2akit_core::A2AError;
-use a2akit_core::protocol::{EXTENSIONS_HEADER, OLD_EXTENSIONS_HEADER};
+use a2akit_core::protocol::{EXTENSIONS_HEADER, KEEP_ALIVE_HEADER, OLD_EXTENSIONS_HEADER};
 use http::header::{ETAG, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderName, HeaderValue, Method};
 use tower_http::cors::{AllowHeaders, CorsLayer};
@@ -18,8 +18,9 @@ pub(crate) fn cors_layer(origins: &[String]) -> Result<Option<CorsLayer>, A2AErr
         return Ok(None);
     }
     let origins: Vec<_> = origins.iter().map(|it| parse_origin(it)).collect::<Result<_, _>>()?;
-    let extensions = [EXTENSIONS_HEADER, OLD_EXTENSIONS_HEADER].map(HeaderName::from_static);
-    let exposed = [ETAG, RETRY_AFTER, WWW_AUTHENTICATE].into_iter().chain(extensions);
+    let of_a2a =
+        [EXTENSIONS_HEADER, OLD_EXTENSIONS_HEADER, KEEP_ALIVE_HEADER].map(HeaderName::from_static);
+    let exposed = [ETAG, RETRY_AFTER, WWW_AUTHENTICATE].into_iter().chain(of_a2a);
     let layer = CorsLayer::new()
         .allow_origin(origins)
         .allow_methods([Method::GET, Method::POST, Method::DELETE])

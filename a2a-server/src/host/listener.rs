@@ -67,7 +67,7 @@ impl Listener {
                 _ = stop_requested => {}
                 () = accept(socket, &server, &mut connections) => {}
             }
-            server.stopping.cancel();
+            server.stop();
             site.agents.shutdown().await;
             close(connections).await;
         });

@@ -44,6 +44,11 @@ impl Registry {
             agent.card(&site_url)
         })
         .await?;
+        let refresher = registration.card_refresher();
+        _ = self.agent.publish_card.set(Box::new(move || {
+            let refresher = refresher.clone();
+            async move { refresher.refresh().await }.boxed()
+        }));
         if let Some(meters) = &self.agent.meters {
             meters.follow(&registration);
         }

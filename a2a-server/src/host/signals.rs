@@ -2,7 +2,7 @@
 
 use std::io;
 
-/// Listens for SIGINT and SIGTERM, or on Windows for Ctrl-C.
+/// Listens for SIGINT and SIGTERM, or on Windows for Ctrl-C and the closing of the console.
 ///
 /// [`A2AServer::serve`](crate::A2AServer::serve) does this itself. Use it in a program that runs
 /// more than a server, and create it before starting anything, so that no signal is missed.
@@ -14,6 +14,8 @@ pub struct ShutdownSignals {
     terminate: tokio::signal::unix::Signal,
     #[cfg(windows)]
     interrupt: tokio::signal::windows::CtrlC,
+    #[cfg(windows)]
+    terminate: tokio::signal::windows::CtrlClose,
 }
 
 impl ShutdownSignals {
@@ -29,17 +31,16 @@ impl ShutdownSignals {
             terminate: signal(SignalKind::terminate())?,
             #[cfg(windows)]
             interrupt: tokio::signal::windows::ctrl_c()?,
+            #[cfg(windows)]
+            terminate: tokio::signal::windows::ctrl_close()?,
         })
     }
 
     /// Waits for the next signal.
     pub async fn next(&mut self) {
-        #[cfg(unix)]
         tokio::select! {
             _ = self.interrupt.recv() => {}
             _ = self.terminate.recv() => {}
         }
-        #[cfg(windows)]
-        self.interrupt.recv().await;
     }
 }

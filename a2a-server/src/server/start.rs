@@ -69,10 +69,14 @@ impl A2AServer {
             ));
         }
 
-        for agent in &agents {
-            agent.endpoint.handler.start().await?;
-        }
+        // The port comes first, so that a server which cannot listen takes up no stored work.
         let (socket, address) = address.map(host::bind).transpose()?.unzip();
+        for agent in &agents {
+            if let Err(error) = agent.endpoint.handler.start().await {
+                site.agents.shutdown().await;
+                return Err(error);
+            }
+        }
         let endpoint = site.agents.main().clone();
         let host = Arc::new(Host { site, address, is_stopping: false.into() });
         let listener = Listener::start(&host, socket, tls, extras);

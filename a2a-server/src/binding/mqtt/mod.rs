@@ -16,8 +16,8 @@ use http::{HeaderMap, HeaderName, HeaderValue};
 use parking_lot::Mutex;
 use tokio::time::{Instant, timeout};
 
-use self::replies::{Answer, Failure, ReplyWriter, RequestIds};
-use crate::endpoint::{Endpoint, SiteUrl, needs_version};
+use self::replies::{Answer, Failure, ReplyWriter, RequestState};
+use crate::endpoint::{CallerKey, Endpoint, Repeated, SiteUrl, needs_version};
 use crate::handler::{Binding, CallInfo, Reply};
 use crate::limits::too_large;
 
@@ -42,13 +42,20 @@ impl Responder for MqttBinding {
         others: usize,
     ) -> BoxFuture<'static, ()> {
         async move {
-            let mut ids = RequestIds { rpc: NO_ID.to_owned(), task: None };
-            let answer = AssertUnwindSafe(self.answer(&incoming, others, &mut ids)).catch_unwind();
+            let mut state = RequestState {
+                rpc_id: NO_ID.to_owned(),
+                task_id: None,
+                is_send: false,
+                memory: self.agent.budget.reservation(CallerKey::Unknown),
+            };
+            let answer =
+                AssertUnwindSafe(self.answer(&incoming, others, &mut state)).catch_unwind();
             let answer = answer.await.unwrap_or_else(|_| {
                 Err(A2AError::new(ErrorKind::Internal, "the agent failed on this request").into())
             });
             drop((incoming.payload, incoming.properties));
-            ReplyWriter { replier: incoming.replier, ids }.send(answer).await;
+            state.memory.set(0);
+            ReplyWriter { replier: incoming.replier, request: state }.send(answer).await;
         }
         .boxed()
     }
@@ -68,7 +75,7 @@ impl MqttBinding {
         &self,
         incoming: &IncomingRequest,
         others: usize,
-        ids: &mut RequestIds,
+        state: &mut RequestState,
     ) -> Result<Answer, Failure> {
         let mut patience = incoming.is_pooled.then(|| match incoming.expires {
             Some(expires) => POOL_PATIENCE.min((expires - Instant::now()) / 8),
@@ -76,7 +83,7 @@ impl MqttBinding {
         });
         loop {
             let attempt = async {
-                let reply = self.call(incoming, others, ids).await?;
+                let reply = self.call(incoming, others, state).await?;
                 Ok(Answer::ready(reply).await?)
             };
             let Some(patience) = patience.take() else { return attempt.await };
@@ -92,7 +99,7 @@ impl MqttBinding {
         &self,
         incoming: &IncomingRequest,
         others: usize,
-        ids: &mut RequestIds,
+        state: &mut RequestState,
     ) -> Result<Reply, Failure> {
         if incoming.properties.len() > MAX_PROPERTIES {
             let problem =
@@ -109,8 +116,18 @@ impl MqttBinding {
                 "this agent has no security profile: leave out a2a-security-profile",
             ));
         }
-        let call = Call::read(json::checked_text(&incoming.payload, limits.json_bounds())?)?;
-        call.id().clone_into(&mut ids.rpc);
+        let (payload, bounds) = (&incoming.payload, limits.json_bounds());
+        // A send that has been passed on once may be running, so no limit may refuse its repeat.
+        let is_repeat = state.is_send;
+        let mut memory = self.agent.budget.reservation(CallerKey::new(&caller, None));
+        let text = if is_repeat {
+            json::checked_text(payload, bounds)?
+        } else {
+            memory.fit_body(payload.len())?;
+            memory.parse(payload.len(), bounds, |bounds| json::checked_text(payload, bounds))?
+        };
+        let call = Call::read(text)?;
+        call.id().clone_into(&mut state.rpc_id);
         if !incoming.is_correlated {
             return Err(against_profile("the request needs Correlation Data of 1 to 1024 bytes"));
         }
@@ -135,13 +152,21 @@ impl MqttBinding {
         }
         let request = call.request(Version::V1_0)?;
         check_ids(&request, &headers)?;
-        ids.task = request.task_id().cloned();
+        state.task_id = request.task_id().cloned();
+        state.is_send = request.as_send().is_some();
 
         let mut call = CallInfo::new(caller, request.operation());
         (call.binding, call.headers) = (Binding::Mqtt, headers);
         if matches!(request, Request::GetExtendedAgentCard(_)) {
             call.attach(SiteUrl(self.site_url.lock().clone()));
         }
+        if is_repeat {
+            call.attach(Repeated);
+        }
+        memory.hand_over(&mut call, &request);
+        // The payload is kept until the answer begins.
+        state.memory = memory;
+        state.memory.set(payload.len());
         Ok(self.agent.call(call, request).await?)
     }
 }

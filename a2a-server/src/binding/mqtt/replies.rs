@@ -9,6 +9,7 @@ use a2akit_core::{A2AError, ErrorKind, Id};
 use a2akit_mqtt_registry::calls::Replier;
 use tokio::time::timeout;
 
+use crate::endpoint::Reservation;
 use crate::handler::{Entry, Reply, ReplyStream, SharedEvent};
 
 /// A broker does not say when a requester has gone, and the profile's requesters give up on a quiet
@@ -49,16 +50,20 @@ impl From<A2AError> for Failure {
     }
 }
 
-/// What the replies to a request repeat of it. It is filled in as the request is read.
-pub(super) struct RequestIds {
+/// What the replies to a request depend on. It is filled in as the request is read.
+pub(super) struct RequestState {
     /// The JSON-RPC id, as JSON.
-    pub rpc: String,
-    pub task: Option<Id>,
+    pub rpc_id: String,
+    pub task_id: Option<Id>,
+    /// Whether the request is a send, and has been passed to the agent.
+    pub is_send: bool,
+    /// The memory that the call holds: first its payload, and then its reply.
+    pub memory: Reservation,
 }
 
 pub(super) struct ReplyWriter {
     pub replier: Replier,
-    pub ids: RequestIds,
+    pub request: RequestState,
 }
 
 impl ReplyWriter {
@@ -67,7 +72,7 @@ impl ReplyWriter {
             Ok(answer) => self.send_answer(answer).await,
             Err(failure) => Err(failure),
         };
-        let (mut payload, id) = (Vec::new(), &self.ids.rpc);
+        let (mut payload, id) = (Vec::new(), &self.request.rpc_id);
         match outcome {
             Ok(()) | Err(Failure::RequesterGone) => return,
             Err(Failure::Profile(error, message)) => error.write(&mut payload, id, &message),
@@ -80,17 +85,24 @@ impl ReplyWriter {
     }
 
     async fn send_answer(&mut self, Answer { reply, events }: Answer) -> Result<(), Failure> {
-        let mut payload = Vec::with_capacity(1024);
+        let mut payload = Vec::new();
         match reply {
             Reply::Response(response) => {
-                jsonrpc::write_response(&mut payload, &self.ids.rpc, &response, Version::V1_0);
+                payload = self.request.memory.fit_response(&response).await?;
+                jsonrpc::write_response(
+                    &mut payload,
+                    &self.request.rpc_id,
+                    &response,
+                    Version::V1_0,
+                );
             }
             Reply::Stream(stream) => match self.send_all_but_last(stream, events).await? {
-                Some(last) => write_event(&mut payload, &self.ids.rpc, &last),
+                Some(last) => write_event(&mut payload, &self.request.rpc_id, &last),
                 None => return Ok(()),
             },
         }
-        self.replier.finish(payload.into()).await.map_err(|error| self.unsent(error))
+        let payload = self.request.memory.hold(payload);
+        self.replier.finish(payload).await.map_err(|error| self.unsent(error))
     }
 
     /// By the profile, a task's stream ends with a status update that leaves it ended or waiting. So
@@ -101,20 +113,23 @@ impl ReplyWriter {
         mut events: Vec<Arc<Entry>>,
     ) -> Result<Option<Arc<Entry>>, Failure> {
         let mut opening_status = None;
+        let mut answers_send = self.request.is_send;
         while let Some(first) = events.first() {
+            self.request.memory.fit_events(&events, std::mem::take(&mut answers_send)).await?;
             if let SharedEvent::Task(task) = &first.event {
                 opening_status = Some(task.as_ref().into());
             }
             let end = events.iter().position(|entry| ends_stream(&entry.event));
             let last = end.and_then(|end| events.drain(end..).next());
             let write = |entry: Arc<Entry>, buffer: &mut Vec<u8>| {
-                write_event(buffer, &self.ids.rpc, &entry);
+                write_event(buffer, &self.request.rpc_id, &entry);
             };
             let sent = self.replier.send_all(events.drain(..), write).await;
             sent.map_err(|error| self.unsent(error))?;
             if last.is_some() {
                 return Ok(last);
             }
+            self.request.memory.set(0);
             stream.note_progress();
             read(&mut stream, &mut events).await?;
         }
@@ -123,7 +138,7 @@ impl ReplyWriter {
 
     /// What follows from a reply that the broker would not take.
     fn unsent(&self, error: A2AError) -> Failure {
-        match (error.kind(), &self.ids.task) {
+        match (error.kind(), &self.request.task_id) {
             (ErrorKind::LimitExceeded, Some(task)) => Failure::Protocol(error.with_task_id(task)),
             (ErrorKind::LimitExceeded, None) => Failure::Protocol(error),
             _ => Failure::RequesterGone,

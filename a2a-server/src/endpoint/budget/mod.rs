@@ -103,7 +103,7 @@ impl Reservation {
     }
 
     /// Sets the size to that of memory which exists already, whether or not there is room.
-    fn set(&mut self, bytes: usize) {
+    pub(crate) fn set(&mut self, bytes: usize) {
         self.resize_if(bytes, |_| true);
     }
 

@@ -19,9 +19,12 @@ fn encoded_length(bytes: usize, count: usize) -> usize {
     bytes + bytes / 3 + count * FRAME_BYTES
 }
 
-/// Whether the operation starts work, so that a caller must not be told to repeat it.
-fn starts_work(operation: Operation) -> bool {
-    matches!(operation, Operation::SendMessage | Operation::SendStreamingMessage)
+fn encoded_length_of(events: &[Arc<Entry>]) -> usize {
+    encoded_length(events.iter().map(|entry| entry.bytes).sum(), events.len())
+}
+
+fn task_of(events: &[Arc<Entry>]) -> Option<Id> {
+    events.iter().find_map(|entry| entry.event.task_id()).cloned()
 }
 
 impl Reservation {
@@ -39,6 +42,20 @@ impl Reservation {
             Box::pin(self.wait_for_reply(length, has_run, task_id.cloned())).await?;
         }
         Ok(Vec::with_capacity(length.max(1024)))
+    }
+
+    /// Makes room for a stream's next events. `answers_send` says that
+    /// they are the first answer to a message.
+    #[cfg(feature = "mqtt")]
+    pub(crate) async fn fit_events(
+        &mut self,
+        events: &[Arc<Entry>],
+        answers_send: bool,
+    ) -> Result<(), A2AError> {
+        match encoded_length_of(events) {
+            ..=UNCOUNTED_BYTES => Ok(()),
+            length => Box::pin(self.wait_for_reply(length, answers_send, task_of(events))).await,
+        }
     }
 
     async fn wait_for_reply(
@@ -128,7 +145,7 @@ pub(crate) struct BudgetedStream {
 
 impl BudgetedStream {
     pub(crate) fn new(events: ReplyStream, reservation: Reservation, operation: Operation) -> Self {
-        let owes_first_answer = starts_work(operation);
+        let owes_first_answer = operation == Operation::SendStreamingMessage;
         Self { events, reservation, owes_first_answer, batch: Vec::new(), room: None, error: None }
     }
 
@@ -146,8 +163,7 @@ impl BudgetedStream {
         {
             return Poll::Ready(None);
         }
-        let bytes = self.batch.iter().map(|entry| entry.bytes).sum();
-        let length = encoded_length(bytes, self.batch.len());
+        let length = encoded_length_of(&self.batch);
         if length > UNCOUNTED_BYTES {
             ready!(self.poll_room(context, length)).inspect_err(|it| self.note_failure(it))?;
         }
@@ -173,7 +189,7 @@ impl BudgetedStream {
     ) -> Poll<Result<(), A2AError>> {
         let room = self.room.get_or_insert_with(|| {
             let (mut reservation, has_run) = (self.reservation.sibling(), self.owes_first_answer);
-            let task_id = self.batch.iter().find_map(|entry| entry.event.task_id()).cloned();
+            let task_id = task_of(&self.batch);
             async move {
                 reservation.wait_for_reply(length, has_run, task_id).await?;
                 Ok(reservation)
