@@ -19,7 +19,7 @@
 
 // `rmqtt_adapter` runs the MQTT server, and applies `access` (users and their rights), `limits` and
 // `memory` to its clients. It hands cards to `registry`, which keeps those that `policy` accepts.
-// Of a2akit, the crate depends only on the core types and on the registry's addresses and cards.
+// Of a2akit, it uses only the core types, the registry's addresses and the client's key fetcher.
 mod access;
 mod broker;
 mod builder;

@@ -13,7 +13,7 @@ use crate::network::Network;
 use crate::resolver::{AgentCardResolver, FoundAgent, Listing};
 
 /// Finds the agents in a [`Directory`] that match a query, those that are online first.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct RegistryAgentCardResolver {
     directory: Directory,
     query: Query,
@@ -29,10 +29,21 @@ impl RegistryAgentCardResolver {
 #[async_trait]
 impl AgentCardResolver for RegistryAgentCardResolver {
     async fn resolve(&self, _: &Network) -> Result<Vec<FoundAgent>, A2AError> {
-        let entries = self.directory.list(&self.query);
+        let mut entries = self.directory.list(&self.query);
         if entries.is_empty() {
-            let problem = format!("no agent on the broker has {}", self.query);
-            return Err(A2AError::new(ErrorKind::AgentNotFound, problem));
+            // The card may be among those that the broker has yet to send.
+            let completeness = tokio::select! {
+                _ = self.directory.wait_for(&self.query) => Ok(()),
+                completeness = self.directory.confirm_complete() => completeness,
+            };
+            entries = self.directory.list(&self.query);
+            if entries.is_empty() {
+                let problem = match completeness {
+                    Ok(()) => format!("no agent on the broker has {}", self.query),
+                    Err(cause) => format!("no agent that has {} is known, but {cause}", self.query),
+                };
+                return Err(A2AError::new(ErrorKind::AgentNotFound, problem));
+            }
         }
         Ok(entries.iter().map(|entry| FoundAgent::listed(&self.directory, entry)).collect())
     }
@@ -48,6 +59,7 @@ impl FoundAgent {
 
 impl ClientBuilder {
     /// How long [`discover`](Self::discover) waits for an agent to appear. The default is 5 s.
+    /// While the broker is still sending its cards, it also waits for the rest of those.
     pub fn discovery_timeout(mut self, timeout: Duration) -> Self {
         self.discovery_timeout = timeout;
         self

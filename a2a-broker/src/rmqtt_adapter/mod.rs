@@ -5,7 +5,7 @@
 //! | Has no shutdown | A runtime of its own, in this file |
 //! | Has defaults that lose cards | [`listener`] |
 //! | Has one packet limit, waits for a first byte for ever, and never shrinks a buffer | [`proxy`] |
-//! | Cannot drop a will, or a message that it acknowledges | [`hooks`] takes every message out of its hands |
+//! | Cannot drop a will, or a message that it acknowledges | [`hooks`] handle and deliver every message |
 //! | Limits queues by count only, and drops in silence | [`sessions`] |
 //! | Resends a resumed session's messages in reverse | [`sessions`] |
 //! | Sends retained messages late | [`snapshot`] |

@@ -34,7 +34,8 @@ impl PrefixCheck {
              callers `--topic-prefix a2a/v1`",
             error.message()
         );
-        A2AError::new(error.kind(), message)
+        let kind = error.kind();
+        error.restated(kind, message)
     }
 
     /// The broker has accepted a message or passed one on.

@@ -51,7 +51,10 @@ impl CardEditor {
         force: bool,
     ) -> Result<(), A2AError> {
         let card = CardDocument::read(card)?;
-        if !force && status_in(&self.look(address).await?, address) == Some(AgentStatus::Online) {
+        if !force
+            && status_in(&self.look_to_the_end(address).await?, address)
+                == Some(AgentStatus::Online)
+        {
             let message = format!(
                 "{address} is online, and registering over it would disconnect it: stop the \
                  agent, or force the change"
@@ -59,13 +62,14 @@ impl CardEditor {
             return Err(A2AError::new(ErrorKind::UnsupportedOperation, message));
         }
         self.publish_as(address, card.raw()).await?;
-        let kept = self.look(address).await?.get(address);
+        let kept = self.look_to_the_end(address).await?.get(address);
         if kept.is_some_and(|entry| entry.document.raw() == card.raw()) {
             return Ok(());
         }
         let message = "the broker acknowledged the card but does not return it: it fails the \
                        broker's validation, or this client may not write or read it";
-        Err(A2AError::new(ErrorKind::InvalidCard, message))
+        let error = A2AError::new(ErrorKind::InvalidCard, message);
+        Err(self.broker.clone().check()?.prefix_check.advise(error))
     }
 
     /// Clears a card. Unless its agent was offline, this then watches the address for 5 s.
@@ -75,7 +79,7 @@ impl CardEditor {
     /// [`ErrorKind::AgentNotFound`] if there is no card, [`ErrorKind::UnsupportedOperation`] if a
     /// running agent has put it back, or the broker's refusal.
     pub async fn delete(&self, address: &AgentAddress) -> Result<(), A2AError> {
-        let Some(status) = status_in(&self.look(address).await?, address) else {
+        let Some(status) = status_in(&self.look_to_the_end(address).await?, address) else {
             let message = format!("no card is registered at {address}");
             return Err(A2AError::new(ErrorKind::AgentNotFound, message));
         };
@@ -95,6 +99,14 @@ impl CardEditor {
              agent first, or delete through the broker's admin API"
         );
         Err(A2AError::new(ErrorKind::UnsupportedOperation, message))
+    }
+
+    /// Like [`look`](Self::look), but also waits for a card that the broker is slow to send.
+    async fn look_to_the_end(&self, address: &AgentAddress) -> Result<Directory, A2AError> {
+        let look = self.look(address).await?;
+        // Access rules may forbid the proof to this client id, which must not stop the change.
+        let _ = look.confirm_complete().await;
+        Ok(look)
     }
 
     /// Follows one card, under a client id that displaces nobody.

@@ -12,6 +12,8 @@ struct TestBroker {
 }
 
 impl TestBroker {
+    const SHOWS_END_OF_SNAPSHOT: bool = true;
+
     async fn on(port: &scenarios::fixtures::Port) -> Self {
         // The scenarios write cards under any client id, which a plain broker allows.
         let plain = RegistrySettings { enable: false, ..RegistrySettings::default() };

@@ -12,3 +12,7 @@ mod timing;
 use scenarios::fixtures::Port;
 use scenarios::raw_client::in_time;
 use server::TestBroker;
+
+impl TestBroker {
+    const SHOWS_END_OF_SNAPSHOT: bool = true;
+}

@@ -24,7 +24,7 @@ async fn queries_list_online_agents_first() {
     let (port, _broker) = broker().await;
     publish_fleet(&port).await;
     let directory = port.directory().await;
-    assert!(directory.is_complete());
+    directory.confirm_complete().await.unwrap();
     for (query, expected) in [
         (Query::all(), "a/west/up b/east/up a/east/manual a/east/down"),
         (Query::skill("weather"), "b/east/up a/east/manual a/east/down"),
@@ -119,7 +119,7 @@ async fn an_unreadable_card_costs_only_itself() {
     let messages = broken.iter().map(|(at, payload, _)| retained(&topic(at), payload, &[]));
     port.publish(messages.chain([retained(&topic("a/b/good"), card_of(1 << 20), ONLINE)])).await;
     let directory = port.directory().await;
-    assert!(directory.is_complete());
+    directory.confirm_complete().await.unwrap();
     assert_eq!(listed(&directory, Query::all()), ["a/b/good"]);
     assert_eq!(directory.unreadable().len(), broken.len());
     for (card, (address, _, cause)) in directory.unreadable().iter().zip(&broken) {
@@ -157,7 +157,8 @@ async fn ten_thousand_cards_are_there_when_connect_returns() {
     let (port, _broker) = broker().await;
     port.publish(many_cards(10_000)).await;
     let directory = port.directory().await;
-    assert!(directory.is_complete());
+    // Only a broker that shows the end of a snapshot spares the wait for a long silence.
+    assert_eq!(directory.is_complete(), crate::TestBroker::SHOWS_END_OF_SNAPSHOT);
     for (query, count) in [
         (Query::all(), 10_000),
         (Query::tag("common"), 10_000),

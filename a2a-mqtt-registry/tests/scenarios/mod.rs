@@ -7,6 +7,7 @@ pub mod proxy;
 pub mod raw_client;
 
 mod calls;
+mod capabilities;
 mod directory;
 mod emqx;
 pub mod refusals;

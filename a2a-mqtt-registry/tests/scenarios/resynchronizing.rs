@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use a2akit_core::ErrorKind;
 use a2akit_mqtt_registry::{Directory, Query};
 use rumqttc::v5::mqttbytes::v5::Packet;
 
@@ -59,7 +60,9 @@ async fn a_card_that_a_snapshot_skipped_is_asked_for_and_kept() {
     port.publish([deletion("a/b/gone")]).await;
     let mut skips = 0..1;
     proxy.set_rule(move |_, packet| match packet {
-        Packet::Publish(message) if message.retain => skips.next().is_none(),
+        Packet::Publish(message) if message.topic.starts_with(b"$a2a/v1/discovery/") => {
+            skips.next().is_none()
+        }
         _ => true,
     });
     proxy.mend();
@@ -75,20 +78,24 @@ async fn a_snapshot_that_is_cut_short_is_not_complete_until_a_whole_one_comes() 
     let (port, _broker) = broker().await;
     port.publish(many_cards(5)).await;
     let proxy = Proxy::to(&port).await;
-    let mut delivered = 0;
+    let (mut delivered, mut drops_marker) = (0, false);
     proxy.set_rule(move |toward, packet| match (toward, packet) {
-        (_, Packet::Subscribe(subscribe)) => {
-            delivered = if subscribe.filters[0].path.ends_with('+') { 0 } else { delivered };
+        (Toward::Client, Packet::Publish(message))
+            if message.topic.starts_with(b"$a2a/v1/discovery/") =>
+        {
+            delivered += 1;
+            delivered % 5 < 3
+        }
+        (Toward::Broker, Packet::Subscribe(subscribe)) => {
+            drops_marker |= subscribe.filters[0].path.ends_with('+');
             true
         }
-        (Toward::Client, Packet::Publish(_)) => {
-            delivered += 1;
-            !(4..=6).contains(&delivered)
-        }
+        (Toward::Broker, Packet::Publish(_)) => !std::mem::take(&mut drops_marker),
         _ => true,
     });
     let directory = Directory::connect(&proxy.url).await.unwrap();
-    assert!(!directory.is_complete());
+    let cause = directory.confirm_complete().await.unwrap_err();
+    assert_error(&cause, ErrorKind::Unavailable, "max_queued_messages");
     assert!(directory.list(&Query::all()).len() >= 3);
 
     proxy.pass_everything();
@@ -106,6 +113,8 @@ async fn a_broker_that_passes_no_markers_gives_the_cards_but_no_proof() {
     });
     let directory = Directory::connect(&proxy.url).await.unwrap();
     assert_eq!((directory.list(&Query::all()).len(), directory.is_complete()), (3, false));
+    let cause = directory.confirm_complete().await.unwrap_err();
+    assert_error(&cause, ErrorKind::PermissionDenied, "--topic-prefix");
 }
 
 /// As with EMQX's admin API.

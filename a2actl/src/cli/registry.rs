@@ -123,7 +123,9 @@ fn list(listing: &Listing, options: &Options) -> Result<()> {
     if options.wants_json() {
         print_json(&listing.agents.iter().map(|agent| agent_json(agent)).collect::<Vec<_>>())?;
     } else if listing.agents.is_empty() {
-        note("No agents.");
+        if listing.is_complete {
+            note("No agents.");
+        }
     } else {
         let header = ["ADDRESS", "STATUS", "NAME", "VERSION", "SKILLS"].map(String::from);
         let rows = listing.agents.iter().map(|agent| {
@@ -160,11 +162,8 @@ fn stats(listing: &Listing, options: &Options) -> Result<()> {
 }
 
 fn ensure_complete(listing: &Listing) -> Result<()> {
-    ensure!(
-        listing.is_complete,
-        "this may not be every card, as the broker did not confirm the end of the list: on \
-         Mosquitto, raise max_queued_messages, and let this client use its own reply topics"
-    );
+    let cause = listing.incomplete_because.as_deref().unwrap_or("the broker is still sending");
+    ensure!(listing.is_complete, "this may not be every card: {cause}");
     Ok(())
 }
 

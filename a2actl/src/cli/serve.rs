@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use a2akit_broker::{Broker, BrokerBuilder, BrokerConfig, PasswordHash, User};
 use a2akit_mqtt_registry::BrokerOptions;
+use a2akit_server::ShutdownSignals;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use etcetera::BaseStrategy;
@@ -77,7 +78,7 @@ impl Listener {
 
 impl BrokerCommand {
     pub async fn run(self, options: &Options) -> Result<()> {
-        let stop = stop_signal()?;
+        let mut signals = ShutdownSignals::listen()?;
         // Each client takes three descriptors, and the usual soft limit is 1,024.
         if let Err(cause) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!("cannot raise the limit on open files: {cause}");
@@ -106,7 +107,7 @@ impl BrokerCommand {
             [("broker", broker.url()), ("dashboard", link), ("data", data_dir), ("config", file)],
             options,
         )?;
-        stop.await;
+        signals.next().await;
         drop(dashboard);
         broker.shutdown().await;
         Ok(())
@@ -152,11 +153,11 @@ impl ChatAccess {
 
 impl DashboardCommand {
     pub async fn run(self, options: &Options) -> Result<()> {
-        let stop = stop_signal()?;
+        let mut signals = ShutdownSignals::listen()?;
         let dashboard =
             self.dashboard.start(DashboardBuilder::new(options.registry()?), options).await?;
         announce([("dashboard", dashboard.link())], options)?;
-        stop.await;
+        signals.next().await;
         Ok(())
     }
 }
@@ -172,22 +173,4 @@ fn announce<const N: usize>(facts: [(&str, String); N], options: &Options) -> Re
         return print_json(&Map::from_iter(facts));
     }
     facts.iter().try_for_each(|(name, value)| print(format_args!("{name:<10} {value}")))
-}
-
-/// Listens from now on, so that a signal during the start is not lost.
-fn stop_signal() -> Result<impl Future<Output = ()>> {
-    #[cfg(unix)]
-    let (mut interrupt, mut terminate) = {
-        use tokio::signal::unix::{SignalKind, signal};
-        (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?)
-    };
-    #[cfg(windows)]
-    let (mut interrupt, mut terminate) =
-        (tokio::signal::windows::ctrl_c()?, tokio::signal::windows::ctrl_close()?);
-    Ok(async move {
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
 }

@@ -12,6 +12,8 @@ pub(crate) struct Listing {
     pub agents: Vec<Arc<AgentEntry>>,
     pub unreadable: Vec<Unreadable>,
     pub is_complete: bool,
+    /// Why it is not complete, where that is known.
+    pub incomplete_because: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Serialize)]
@@ -44,7 +46,7 @@ impl Listing {
             }
         }
         agents.sort_by(|a, b| a.address.cmp(&b.address));
-        Self { agents, unreadable, is_complete: true }
+        Self { agents, unreadable, is_complete: true, incomplete_because: None }
     }
 
     pub(super) fn of_directory(directory: &Directory) -> Self {

@@ -45,8 +45,12 @@ impl Source {
             Self::Admin(admin) => admin.list().await?,
             Self::Mqtt(broker) => {
                 let directory = Directory::connect_filtered(broker, query).await?;
-                let _ = timeout(COMPLETION_TIME, directory.wait_until_complete()).await;
-                return Ok(Listing::of_directory(&directory));
+                if directory.confirm_complete().await.is_err_and(|it| it.kind().is_transient()) {
+                    let _ = timeout(COMPLETION_TIME, directory.wait_until_complete()).await;
+                }
+                let incomplete_because =
+                    directory.confirm_complete().await.err().map(|it| it.to_string());
+                return Ok(Listing { incomplete_because, ..Listing::of_directory(&directory) });
             }
         };
         Ok(Listing::of_rows(rows, &query))
@@ -112,8 +116,12 @@ impl Source {
             Self::Mqtt(broker) => {
                 let look =
                     Directory::connect_filtered(broker, Query::address(address.clone())).await?;
+                let completeness = look.confirm_complete().await;
                 let unreadable = || look.unreadable().pop().map(|card| Err(card.error));
-                look.get(address).map(Ok).or_else(unreadable).map(|it| (address.to_string(), it))
+                match look.get(address).map(Ok).or_else(unreadable) {
+                    Some(card) => Some((address.to_string(), card)),
+                    None => completeness.map(|()| None)?,
+                }
             }
         };
         found.ok_or_else(|| not_registered(address))

@@ -1,5 +1,8 @@
+use a2akit_mqtt_registry::Directory;
+use tokio::io::BufReader;
+
 use crate::support::guide::{ADDRESS, listed, sample_card};
-use crate::support::{AGENT, BrokerProcess, Shell, agent, server};
+use crate::support::{AGENT, BrokerProcess, Shell, TOKEN, agent, line_with, server};
 
 #[tokio::test]
 async fn acknowledged_cards_and_deletes_survive_a_kill() {
@@ -55,4 +58,20 @@ async fn a_broker_that_cannot_start_names_the_cause() {
     shell.run("broker --config missing.toml").await.fails_with("missing.toml");
     shell.write("broker.toml", "[a2a_registry]\nvalidate = true");
     shell.run("broker").await.fails_with("line 2, column 1: unknown field `validate`");
+}
+
+#[tokio::test]
+async fn a_limit_that_is_reached_is_logged_by_its_name() {
+    let data = Shell::new(&[]);
+    data.write("broker.toml", "[listener]\nmax_clients = 1\nmax_retained_bytes = 1");
+    let mut broker = BrokerProcess::start(&data).await;
+    let mut log = BufReader::new(broker.process.stderr.take().unwrap());
+    let admin = Shell::new(&["--admin-url", &broker.admin_url, "--admin-token", TOKEN]);
+    admin.write("card.json", sample_card());
+    admin.run("registry register card.json a/b/c").await.fails_with("max_retained_bytes");
+    line_with(&mut log, "max_retained_bytes is reached").await;
+
+    let _only_client = Directory::connect(&broker.url).await.unwrap();
+    Shell::new(&["--broker", &broker.url]).run("registry list").await.fails_with("QuotaExceeded");
+    line_with(&mut log, "max_clients is reached").await;
 }

@@ -61,3 +61,15 @@ async fn a_list_whose_end_is_not_confirmed_exits_with_a_failure() {
     let shell = Shell::new(&["--broker", &port.url()]);
     shell.run("registry list").await.fails_with("may not be every card");
 }
+
+#[tokio::test]
+async fn a_broker_that_may_not_name_itself_is_listed_after_a_silence() {
+    let (port, folder) = (Port::reserve(), Folder::new());
+    let rules = folder.write("acl", "topic readwrite $a2a/v1/#\n");
+    let settings = format!("allow_anonymous true\nacl_file {}", rules.display());
+    let _broker = TestBroker::configured(&port, &settings).await;
+    let card = retained("$a2a/v1/discovery/a/b/c", guide::sample_card().to_string(), &[]);
+    RawClient::connect(port.address).await.publish([card]).await;
+    let list = Shell::new(&["--broker", &port.url()]).run("registry list -o json").await;
+    assert_eq!(list.json()[0]["address"], "a/b/c");
+}

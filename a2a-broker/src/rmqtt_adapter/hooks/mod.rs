@@ -55,6 +55,7 @@ impl AccessHooks {
             Type::ClientAuthenticate,
             Type::ClientConnected,
             Type::ClientDisconnected,
+            Type::ClientSubscribe,
             Type::ClientSubscribeCheckAcl,
             Type::SessionSubscribed,
             Type::SessionUnsubscribed,
@@ -107,6 +108,10 @@ impl Handler for AccessHooks {
             Parameter::SessionTerminated(session, _) => {
                 self.sessions.close(&session.id);
                 None
+            }
+            // The filter is a slice of the connection's read buffer, and would keep all of it alive.
+            Parameter::ClientSubscribe(_, subscription) => {
+                Some(HookResult::TopicFilter(Some(subscription.topic_filter.to_string().into())))
             }
             Parameter::ClientSubscribeCheckAcl(session, subscription) => self
                 .subscription_refusal(&session.id, &subscription.topic_filter)

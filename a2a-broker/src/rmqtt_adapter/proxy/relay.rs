@@ -4,7 +4,6 @@
 //! to deliver. But neither it nor rumqttc reads while it writes, so large messages in both directions
 //! would leave each waiting for the other. While rmqtt takes nothing, it is therefore read ahead.
 
-use std::io::ErrorKind;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -109,20 +108,26 @@ async fn pass_inward(
             break;
         }
         received.advance(scan.checked_bytes);
-        if matches!(written, Some(Err(_))) || !read_more(&mut client, &mut received).await {
+        if matches!(written, Some(Err(_)))
+            || !read_more(&mut client, &mut received, INBOUND_BYTES).await
+        {
             break;
         }
     }
     _ = rmqtt.shutdown().await;
 }
 
-/// Returns whether more has come. While it waits, a connection with nothing unsent holds no buffer.
-async fn read_more(client: &mut (impl AsyncRead + Unpin), received: &mut BytesMut) -> bool {
+/// Returns whether more has come. An empty buffer is freed during the wait, to keep idle connections small.
+async fn read_more(
+    source: &mut (impl AsyncRead + Unpin),
+    buffer: &mut BytesMut,
+    bytes: usize,
+) -> bool {
     std::future::poll_fn(|context| {
-        received.reserve(INBOUND_BYTES);
-        let read = pin!(client.read_buf(received)).poll(context);
-        if received.is_empty() {
-            *received = BytesMut::new();
+        buffer.reserve(bytes);
+        let read = pin!(source.read_buf(buffer)).poll(context);
+        if buffer.is_empty() {
+            *buffer = BytesMut::new();
         }
         read.map(|read| matches!(read, Ok(1..)))
     })
@@ -130,20 +135,19 @@ async fn read_more(client: &mut (impl AsyncRead + Unpin), received: &mut BytesMu
 }
 
 async fn read_ahead(
-    rmqtt: ReadHalf<'_>,
+    mut rmqtt: ReadHalf<'_>,
     queue: mpsc::UnboundedSender<Chunk>,
     connection: &Connection,
     flow: &watch::Sender<Flow>,
 ) {
     let mut changes = flow.subscribe();
-    // Waiting for bytes first spares an idle connection its buffer.
-    while changes.wait_for(Flow::has_room).await.is_ok() && rmqtt.readable().await.is_ok() {
-        let mut bytes = Vec::with_capacity(OUTBOUND_BYTES);
-        match rmqtt.try_read_buf(&mut bytes) {
-            Ok(1..) => bytes.shrink_to_fit(),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
-            _ => return,
+    while changes.wait_for(Flow::has_room).await.is_ok() {
+        let mut buffer = BytesMut::new();
+        if !read_more(&mut rmqtt, &mut buffer, OUTBOUND_BYTES).await {
+            return;
         }
+        let mut bytes = Vec::from(buffer);
+        bytes.shrink_to_fit();
         flow.send_modify(|flow| flow.waiting_bytes += bytes.len());
         _ = queue.send(Chunk { _charge: connection.account.charge(bytes.len()), bytes });
     }

@@ -185,7 +185,7 @@ impl Sessions {
         let is_card = message.topic.starts_with(crate::topics::DISCOVERY);
         let sender = publisher.filter(|_| !is_card).map(|it| &it.user);
         let State { records, between_users, .. } = &mut *self.state.lock();
-        let mut delivery = Delivery::Dropped;
+        let mut delivery = Delivery::NoSubscriber;
         for (_, client_id, options, subscription_ids, _) in subscribers {
             let Some(record) = records.get_mut(&client_id) else { continue };
             let mut copy = for_subscriber(message.clone(), &options, subscription_ids);
@@ -195,6 +195,8 @@ impl Sessions {
             });
             if record.deliver(copy, count) {
                 delivery = Delivery::Queued;
+            } else if delivery == Delivery::NoSubscriber {
+                delivery = Delivery::Dropped;
             }
         }
         delivery

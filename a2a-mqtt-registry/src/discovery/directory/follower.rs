@@ -4,12 +4,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use a2akit_core::A2AError;
+use a2akit_core::{A2AError, ErrorKind};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::snapshot::{Ending, Session};
-use super::store::Store;
+use super::store::{Completeness, Store};
 use crate::AgentAddress;
 use crate::calls::Requester;
 use crate::connection::{Backoff, Endpoint};
@@ -42,71 +42,82 @@ impl Follower {
         })
     }
 
-    /// Opens a session, and takes its first snapshot.
-    pub async fn connect(&self) -> Result<Session, A2AError> {
-        let (endpoint, store) = (self.endpoint.clone(), self.store.clone());
-        let mut session = Session::open(endpoint, &self.client, store, &self.requester).await?;
-        let mut ending = self.synchronize(&mut session).await?;
-        for _ in 0..SNAPSHOT_RETRIES {
-            if ending == Ending::CutShort {
-                ending = self.synchronize(&mut session).await?;
-            }
+    /// Follows the broker until `stop`. A failure before the first snapshot is final.
+    pub async fn run(self, stop: CancellationToken) {
+        let mut session = None;
+        stop.run_until_cancelled(self.stay_connected(&mut session)).await;
+        if let Some(session) = session {
+            session.connection.close().await;
         }
-        let cause = match ending {
-            Ending::Complete => return Ok(session),
-            Ending::CutShort => "the broker dropped some; on Mosquitto, raise max_queued_messages",
-            Ending::NoMarker => "this client may not publish and read its own reply topics",
-        };
-        tracing::warn!(client = %self.client, "the directory may lack cards: {cause}");
-        Ok(session)
     }
 
-    pub async fn run(self, mut session: Session, stop: CancellationToken) {
-        let mut backoff = Backoff::new();
-        while let Some(Err(error)) = stop.run_until_cancelled(self.follow(&mut session)).await {
-            drop(session);
-            self.store.complete.send_replace(false);
-            match stop.run_until_cancelled(self.reconnect(error, &mut backoff)).await {
-                Some(next) => session = next,
-                None => return,
-            }
-        }
-        session.connection.close().await;
-    }
-
-    async fn reconnect(&self, error: A2AError, backoff: &mut Backoff) -> Session {
-        sleep(backoff.next_pause()).await;
-        // Only after the pause, since a program that ends may drop the connection's task first.
-        tracing::warn!(%error, "the directory is reconnecting");
-        let mut logged = None;
+    async fn stay_connected(&self, session: &mut Option<Session>) {
+        let (mut backoff, mut may_probe, mut logged) = (Backoff::new(), true, None);
         loop {
-            match self.connect().await {
-                Ok(session) => return session,
-                // A long outage gets one line, not one for each attempt.
-                Err(error) if logged.replace(error.kind()) == Some(error.kind()) => {}
-                Err(error) => tracing::warn!(%error, "the directory cannot reconnect yet"),
+            let Err(error) = self.follow(session, may_probe).await;
+            let was_connected = session.take().is_some();
+            if matches!(self.store.completeness(), Completeness::Loading) {
+                // Some brokers hang up on a client that uses a topic which their rules do not list.
+                if may_probe && was_connected && error.kind() == ErrorKind::ConnectionLost {
+                    may_probe = false;
+                    continue;
+                }
+                return self.store.set_completeness(Completeness::Failed(error));
             }
+            if matches!(self.store.completeness(), Completeness::Complete) {
+                logged = None;
+            }
+            self.store.set_completeness(Completeness::Incomplete(error.clone()));
             sleep(backoff.next_pause()).await;
+            // Only after the pause, since a program that ends may drop the connection's task first.
+            // A long outage gets one line, not one for each attempt.
+            if logged.replace(error.kind()) != Some(error.kind()) {
+                tracing::warn!(%error, "the directory is reconnecting");
+            }
         }
     }
 
-    async fn follow(&self, session: &mut Session) -> Result<Infallible, A2AError> {
+    /// Opens a session in `session`, and keeps the directory up to date until that fails.
+    async fn follow(
+        &self,
+        session: &mut Option<Session>,
+        may_probe: bool,
+    ) -> Result<Infallible, A2AError> {
+        let connection = self.requester.connect(&self.client).await?;
+        let (endpoint, store) = (self.endpoint.clone(), self.store.clone());
+        let session =
+            session.insert(Session::new(connection, endpoint, &self.client, store, may_probe)?);
+        if !matches!(self.store.completeness(), Completeness::Loading) {
+            self.store.set_completeness(Completeness::Checking);
+        }
         let mut pause = INCOMPLETE_PAUSE;
         loop {
-            let complete = *self.store.complete.borrow();
-            // Directories that reconnected together should not resynchronise together.
-            let wait = if complete { RESYNC_INTERVAL } else { pause };
+            let is_complete = self.synchronize(session).await?;
+            let wait = if is_complete { RESYNC_INTERVAL } else { pause };
+            pause = if is_complete { INCOMPLETE_PAUSE } else { RESYNC_INTERVAL.min(2 * pause) };
+            // Directories that reconnected together should not resynchronize together.
             session
                 .follow_until(Instant::now() + wait.mul_f32(1.0 + fastrand::f32() / 5.0))
                 .await?;
-            pause = if complete { INCOMPLETE_PAUSE } else { RESYNC_INTERVAL.min(2 * pause) };
-            self.synchronize(session).await?;
         }
     }
 
-    async fn synchronize(&self, session: &mut Session) -> Result<Ending, A2AError> {
-        let ending = session.synchronize(&self.filter).await?;
-        self.store.complete.send_replace(ending == Ending::Complete);
-        Ok(ending)
+    /// Returns whether the directory is complete.
+    async fn synchronize(&self, session: &mut Session) -> Result<bool, A2AError> {
+        let mut ending = session.synchronize(&self.filter).await?;
+        for _ in 0..SNAPSHOT_RETRIES {
+            if ending == Ending::CutShort {
+                ending = session.synchronize(&self.filter).await?;
+            }
+        }
+        let Some(cause) = session.explain(ending) else {
+            self.store.set_completeness(Completeness::Complete);
+            return Ok(true);
+        };
+        if !matches!(self.store.completeness(), Completeness::Incomplete(_)) {
+            tracing::warn!(client = %self.client, "the directory may lack cards: {cause}");
+        }
+        self.store.set_completeness(Completeness::Incomplete(cause));
+        Ok(false)
     }
 }

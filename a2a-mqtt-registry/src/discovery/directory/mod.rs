@@ -19,7 +19,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub use self::entry::{AgentEntry, UnreadableCard};
 use self::follower::Follower;
 pub use self::query::Query;
-use self::store::Store;
+use self::store::{Completeness, Store};
 pub use self::watch::{DirectoryEvent, DirectoryWatch};
 use crate::calls::Requester;
 use crate::{AgentAddress, BrokerOptions};
@@ -50,6 +50,9 @@ pub struct Directory {
 impl Directory {
     /// Follows every card on the broker, and returns after the first snapshot.
     ///
+    /// a2akit's broker and Mosquitto show where a snapshot ends. On any other, this returns once no
+    /// card has come for 2 s, and [`confirm_complete`](Self::confirm_complete) waits longer.
+    ///
     /// # Errors
     ///
     /// The options are invalid, or the broker cannot be reached or refuses this client.
@@ -70,10 +73,13 @@ impl Directory {
     ) -> Result<Self, A2AError> {
         let store = Arc::new(Store::new(filter));
         let follower = Follower::new(broker.into().check()?, store.clone())?;
-        let session = follower.connect().await?;
         let (stop, requester) = (CancellationToken::new(), follower.requester.clone());
-        tokio::spawn(follower.run(session, stop.clone()));
-        Ok(Self { store, requester, _stop: Arc::new(stop.drop_guard()) })
+        tokio::spawn(follower.run(stop.clone()));
+        let directory = Self { store, requester, _stop: Arc::new(stop.drop_guard()) };
+        match directory.store.wait_for(|it| !matches!(it, Completeness::Loading)).await {
+            Completeness::Failed(error) => Err(error),
+            _ => Ok(directory),
+        }
     }
 
     /// What makes calls to agents over this directory's connection.
@@ -108,16 +114,28 @@ impl Directory {
 
     /// Whether this copy is known to hold every card.
     ///
-    /// It is not while the broker is away, or after the broker has cut a snapshot short. The
-    /// directory keeps asking until it is.
+    /// It is not while the broker is away, while more cards may come, or if the broker has cut a
+    /// snapshot short or hides cards. The directory keeps asking until it is.
     pub fn is_complete(&self) -> bool {
-        *self.store.complete.borrow()
+        matches!(self.store.completeness(), Completeness::Complete)
     }
 
     /// Returns once [`is_complete`](Self::is_complete). Wrap this in a time-out to give up.
     pub async fn wait_until_complete(&self) {
-        // The sender lives as long as `self`.
-        let _ = self.store.complete.subscribe().wait_for(|complete| *complete).await;
+        self.store.wait_for(|it| matches!(it, Completeness::Complete)).await;
+    }
+
+    /// Waits for the end of a snapshot that is under way. Call this before you take a card to be
+    /// absent. It can take 11 s on a broker such as EMQX, which sends cards at its own pace.
+    ///
+    /// # Errors
+    ///
+    /// Why cards may be missing: the broker is away, has dropped some, or hides them.
+    pub async fn confirm_complete(&self) -> Result<(), A2AError> {
+        match self.store.wait_for(|it| !matches!(it, Completeness::Checking)).await {
+            Completeness::Incomplete(cause) => Err(cause),
+            _ => Ok(()),
+        }
     }
 
     /// The cards that are left out because they cannot be read, in order of address.

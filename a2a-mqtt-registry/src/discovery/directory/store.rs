@@ -13,10 +13,23 @@ use super::{AgentEntry, Query, UnreadableCard};
 /// What an address holds: an agent, nothing, or something unreadable.
 pub(super) type Holding = Result<Option<Arc<AgentEntry>>, A2AError>;
 
+/// Whether a directory holds every card.
+#[derive(Clone)]
+pub(super) enum Completeness {
+    /// The first cards are arriving.
+    Loading,
+    /// The first connection failed, and no other will be tried.
+    Failed(A2AError),
+    /// More cards may still come.
+    Checking,
+    Complete,
+    Incomplete(A2AError),
+}
+
 /// What a directory knows, shared between its readers and the task that follows the broker.
 pub(super) struct Store {
     pub filter: Query,
-    pub complete: watch::Sender<bool>,
+    completeness: watch::Sender<Completeness>,
     contents: RwLock<Contents>,
 }
 
@@ -30,7 +43,35 @@ struct Contents {
 
 impl Store {
     pub fn new(filter: Query) -> Self {
-        Self { filter, complete: watch::Sender::new(false), contents: RwLock::default() }
+        Self {
+            filter,
+            completeness: watch::Sender::new(Completeness::Loading),
+            contents: RwLock::default(),
+        }
+    }
+
+    pub fn completeness(&self) -> Completeness {
+        self.completeness.borrow().clone()
+    }
+
+    pub fn set_completeness(&self, completeness: Completeness) {
+        self.completeness.send_replace(completeness);
+    }
+
+    /// Lets the directory be used before it is known to be complete.
+    pub fn end_loading(&self) {
+        if matches!(self.completeness(), Completeness::Loading) {
+            self.set_completeness(Completeness::Checking);
+        }
+    }
+
+    /// The completeness, once it is one that `is_wanted`.
+    pub async fn wait_for(&self, is_wanted: fn(&Completeness) -> bool) -> Completeness {
+        match self.completeness.subscribe().wait_for(is_wanted).await {
+            Ok(completeness) => completeness.clone(),
+            // The sender lives as long as `self`.
+            Err(_) => self.completeness(),
+        }
     }
 
     pub fn get(&self, address: &str) -> Option<Arc<AgentEntry>> {
