@@ -15,6 +15,7 @@ use tokio::sync::Mutex;
 in_every_way!(
     a_layer_sees_each_call_and_can_refuse_it_or_attach_a_value,
     each_caller_has_its_own_rate_limit,
+    an_executor_can_ask_its_caller_to_come_back_later,
 );
 
 fn tokens() -> BearerTokens {
@@ -97,6 +98,23 @@ async fn each_caller_has_its_own_rate_limit(way: Way) {
     }
     ann.get_task(task).await.unwrap();
     client_of("bob", way, &server).await.ask("task").await.unwrap();
+}
+
+async fn an_executor_can_ask_its_caller_to_come_back_later(way: Way) {
+    const WAIT: Duration = Duration::from_secs(90);
+    let executor = executor_fn(|context, _| async move {
+        let is_busy = context.text() == "busy";
+        let kind = if is_busy { ErrorKind::Unavailable } else { ErrorKind::RateLimited };
+        Err(A2AError::new(kind, "not now").with_retry_after(Some(WAIT)).into())
+    });
+    let (_server, client) =
+        way.serve(A2AServer::new(executor, AgentCard::new("Busy", "", "1"))).await;
+    for (text, kind) in [("busy", ErrorKind::Unavailable), ("quota", ErrorKind::RateLimited)] {
+        for refusal in [client.ask(text).await.unwrap_err(), client.stream(text).await.unwrap_err()]
+        {
+            assert_eq!((refusal.kind(), refusal.retry_after()), (kind, Some(WAIT)), "{refusal}");
+        }
+    }
 }
 
 #[tokio::test]

@@ -1,7 +1,5 @@
 //! Callers that stall, send too much or stay too long.
 
-mod memory;
-
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -8,6 +8,7 @@ mod cards;
 mod chat_panel;
 mod limits;
 mod new;
+mod operators;
 mod registry;
 #[path = "../support/mod.rs"]
 mod support;
