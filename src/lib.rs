@@ -34,7 +34,7 @@ pub mod prelude {
     pub use a2akit_server::ServerArgs;
     #[cfg(feature = "server")]
     pub use a2akit_server::{
-        A2AServer, AgentExecutor, LocalAgent, RequestContext, SessionEventProcessor, executor_fn,
+        A2AServer, AgentExecutor, LocalAgent, RequestContext, SessionEventProcessor, Workflow, executor_fn, workflow_fn,
     };
     pub use anyhow::{Result, bail};
     pub use async_trait::async_trait;
@@ -65,4 +65,6 @@ mod manual {
     mod server {}
     #[doc = include_str!("../docs/tutorial.md")]
     mod tutorial {}
+    #[doc = include_str!("../docs/workflows.md")]
+    mod workflows {}
 }

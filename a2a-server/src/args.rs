@@ -47,6 +47,9 @@ pub struct ServerArgs {
     /// Open no port, and take calls only through the broker
     #[arg(long, env = "A2A_NO_HTTP", requires = "broker", value_parser = clap::builder::BoolishValueParser::new())]
     pub no_http: bool,
+    /// Start a task, as the caller "mqtt", for each message under this topic filter (repeats)
+    #[arg(long, env = "A2A_ON_TOPIC", value_name = "FILTER", requires = "broker")]
+    pub on_topic: Vec<String>,
     /// Where tasks are kept.
     #[command(flatten)]
     pub store: StoreArgs,
@@ -143,6 +146,9 @@ impl ServerArgs {
             let registry = RegistrationOptions::new(broker, id.parse()?);
             server =
                 server.registry_options(self.pool.iter().fold(registry, RegistrationOptions::pool));
+        }
+        for filter in &self.on_topic {
+            server = server.on_topic(filter, "mqtt");
         }
         if !self.token.is_empty() {
             let tokens: anyhow::Result<Vec<_>> = self.token.iter().map(named_token).collect();

@@ -35,7 +35,9 @@ pub mod storage;
 mod store_args;
 mod telemetry;
 mod tls;
+mod trigger;
 mod webhook;
+mod workflow;
 
 #[cfg(feature = "cli")]
 pub use args::ServerArgs;
@@ -54,3 +56,11 @@ pub use local::LocalAgent;
 pub use server::{A2AServer, RunningAgent, ServerHandle};
 #[cfg(feature = "cli")]
 pub use store_args::StoreArgs;
+pub use trigger::Schedule;
+pub use workflow::{
+    ApprovalFuture, ApprovalOptions, Configurable, CrashPoint, QuestionFuture, QuestionOptions, Step,
+    StepError, StepErrorKind, StepFuture, StepName, StepOptions, Workflow, WorkflowExecutor,
+    WorkflowOutput, crash_at_every_step, workflow_fn,
+};
+#[cfg(feature = "mqtt")]
+pub use workflow::{CallFuture, CallOptions, Peer, PeerReply, Peers};

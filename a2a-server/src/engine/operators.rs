@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use a2akit_core::protocol::{FAILURE_KEY, OWNER_KEY};
-use a2akit_core::{A2AError, Id, Task, TaskState};
+use a2akit_core::{A2AError, ErrorKind, Id, StepSummary, Task, TaskState};
 
 use super::services::Services;
 use crate::executor::FAILURE_ENTRY;
 use crate::handler::CallInfo;
 use crate::storage::StorageKey;
+use crate::workflow::{STEP_PREFIX, step_summaries};
 
 /// Names the caller whose task an operator means, where several have chosen the same id.
 const TASK_OWNER_HEADER: &str = "a2a-task-owner";
@@ -50,6 +51,7 @@ pub(super) async fn annotate(
     // An executor may have set these, and an operator must be able to trust them.
     task.metadata.remove(OWNER_KEY);
     task.metadata.remove(FAILURE_KEY);
+    task.metadata.remove(StepSummary::METADATA_KEY);
     let Some(owner) = owner else { return Ok(()) };
     task.metadata.insert(OWNER_KEY.to_owned(), owner.as_str().into());
     if task.state() == TaskState::Failed {
@@ -58,6 +60,22 @@ pub(super) async fn annotate(
         let cause = entries.first().and_then(|(_, json)| serde_json::from_str(json).ok());
         task.metadata
             .insert(FAILURE_KEY.to_owned(), cause.unwrap_or_else(|| task.status.text().into()));
+    }
+    Ok(())
+}
+
+/// Adds a workflow's steps to an operator's copy of its task. They may be many, so only GetTask does.
+pub(super) async fn add_steps(
+    services: &Services,
+    key: &StorageKey,
+    task: &mut Arc<Task>,
+) -> Result<(), A2AError> {
+    let entries = services.storage().entries(key, STEP_PREFIX).await?;
+    if !entries.is_empty() {
+        let steps = step_summaries(&entries).and_then(serde_json::to_value).map_err(|cause| {
+            A2AError::new(ErrorKind::Internal, "the task's steps cannot be read").with_source(cause)
+        })?;
+        Arc::make_mut(task).metadata.insert(StepSummary::METADATA_KEY.to_owned(), steps);
     }
     Ok(())
 }

@@ -38,6 +38,7 @@ pub(super) async fn get(
     trim(&mut task, request.history_length, true);
     if call.caller.is_operator() {
         operators::annotate(services, Some(key.owner()), &mut task).await?;
+        operators::add_steps(services, &key, &mut task).await?;
     }
     Ok(task)
 }

@@ -21,11 +21,17 @@ pub struct ArtifactWriter {
     artifact_id: Id,
     /// Only the first chunk carries the name.
     name: Option<String>,
+    /// Whether the first chunk takes the place of an artifact that has this id already.
+    replaces: bool,
 }
 
 impl ArtifactWriter {
     pub(crate) fn new(events: SessionEventProcessor, name: String) -> Self {
-        Self { events, artifact_id: Id::random(), name: Some(name) }
+        Self { events, artifact_id: Id::random(), name: Some(name), replaces: false }
+    }
+
+    pub(crate) fn replacing(events: SessionEventProcessor, artifact_id: Id, name: String) -> Self {
+        Self { events, artifact_id, name: Some(name), replaces: true }
     }
 
     /// The artifact's id.
@@ -47,9 +53,10 @@ impl ArtifactWriter {
         let chunk =
             Artifact { name: self.name.clone(), ..Artifact::new(parts).id(&self.artifact_id) };
         // The engine clears `append` on the chunk that creates the artifact.
-        let update = TaskArtifactUpdateEvent::new(chunk).append(true).last_chunk(is_last);
+        let update = TaskArtifactUpdateEvent::new(chunk).append(!self.replaces).last_chunk(is_last);
         self.events.submit(Box::new(update.into())).await?;
         self.name = None;
+        self.replaces = false;
         Ok(())
     }
 }

@@ -95,7 +95,6 @@ impl RequestContext {
     }
 
     /// The store's clock, by which wake-ups go.
-    #[allow(dead_code, reason = "workflows use it")]
     pub(crate) fn now(&self) -> Timestamp {
         self.owner.environment().storage.now()
     }
@@ -154,10 +153,9 @@ impl RequestContext {
         self.turn.task()
     }
 
-    /// This agent's own address on its broker, if it has a registry.
     #[cfg(feature = "mqtt")]
-    pub fn address(&self) -> Option<&a2akit_mqtt_registry::AgentAddress> {
-        self.owner.environment().address.get()
+    pub(super) fn environment(&self) -> &super::Environment {
+        self.owner.environment()
     }
 
     /// Who is calling.

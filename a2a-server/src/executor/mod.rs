@@ -4,6 +4,8 @@
 //! It may depend on `handler` and `storage`. It reaches the engine only through [`TaskOwner`].
 
 mod artifact_writer;
+#[cfg(feature = "mqtt")]
+mod broker;
 mod context;
 mod conversation;
 mod events;
@@ -16,12 +18,13 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 pub use self::artifact_writer::ArtifactWriter;
+#[cfg(feature = "mqtt")]
+pub(crate) use self::broker::BrokerLink;
 pub use self::context::RequestContext;
 pub use self::conversation::{ContextMessageStorage, ContextTaskStorage};
 pub use self::events::SessionEventProcessor;
 pub use self::turn::TurnReason;
 pub(crate) use self::turn::{Environment, FAILURE_ENTRY, TaskOwner, Turn, TurnRequest, Write};
-#[allow(unused_imports, reason = "workflows use them")]
 pub(crate) use self::turn::{JournalWrite, Suspension};
 
 /// An agent's logic.

@@ -159,7 +159,7 @@ pub(crate) trait TaskOwner: Send + Sync {
 pub(crate) struct Environment {
     pub(crate) storage: Arc<dyn Storage>,
     #[cfg(feature = "mqtt")]
-    pub(crate) address: OnceLock<a2akit_mqtt_registry::AgentAddress>,
+    pub(crate) broker: OnceLock<Arc<super::BrokerLink>>,
     pub(super) shutdown: CancellationToken,
     /// The same as the token says, without its lock.
     is_stopping: AtomicBool,
@@ -170,7 +170,7 @@ impl Environment {
         Self {
             storage,
             #[cfg(feature = "mqtt")]
-            address: OnceLock::new(),
+            broker: OnceLock::new(),
             shutdown: CancellationToken::new(),
             is_stopping: AtomicBool::new(false),
         }

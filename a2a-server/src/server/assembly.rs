@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use a2akit_core::{A2AError, Id};
 use arc_swap::ArcSwap;
@@ -13,14 +13,19 @@ use crate::endpoint::{Access, Endpoint, MemoryBudget};
 use crate::handler::Handler;
 use crate::modes::Modes;
 use crate::telemetry::Meters;
+use crate::trigger::Triggers;
 
 /// The server's own paths, with which no mounted agent's may begin.
 const RESERVED_NAMES: [&str; 2] = ["a2a", "tasks"];
+
+/// How far back a schedule makes up for a time that passed while the agent was down.
+const LONGEST_CATCH_UP: Duration = Duration::from_secs(300);
 
 /// An agent that has been built, and what is left to do when the server starts.
 pub(super) struct BuiltAgent {
     pub(super) endpoint: Arc<Endpoint>,
     pub(super) background: Vec<Background>,
+    pub(super) triggers: Triggers,
     #[cfg(feature = "mqtt")]
     pub(super) registry: Option<crate::host::Registry>,
 }
@@ -126,7 +131,7 @@ impl A2AServer {
         if self.settings.registry.is_some() {
             return true;
         }
-        !self.settings.background.is_empty()
+        !self.settings.background.is_empty() || !self.settings.triggers.is_empty()
     }
 
     fn store_address(&self) -> Option<usize> {
@@ -173,6 +178,17 @@ impl A2AServer {
                 (engine.clone(), Some(engine))
             }
         };
+        if settings.storage.as_ref().is_some_and(|storage| storage.coordinator().is_some()) {
+            settings.triggers.catch_up = LONGEST_CATCH_UP.min(settings.limits.retry_window / 2);
+        }
+        #[cfg(feature = "mqtt")]
+        if let Some(Ok(registry)) = &settings.registry {
+            let link = Arc::new(crate::executor::BrokerLink::new(registry.clone()));
+            if let Some(engine) = &_engine {
+                _ = engine.environment().broker.set(link.clone());
+            }
+            settings.triggers.broker = Some(link);
+        }
         for card in [&mut card].into_iter().chain(&mut settings.extended_card) {
             handler.describe(card);
             settings.access.describe(card);
@@ -211,6 +227,7 @@ impl A2AServer {
             }),
             endpoint,
             background: settings.background,
+            triggers: settings.triggers,
         }
     }
 }

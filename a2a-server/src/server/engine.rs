@@ -23,7 +23,6 @@ pub(super) fn build(
 impl crate::host::Replicas for Engine {
     async fn join(&self, address: &a2akit_mqtt_registry::AgentAddress) {
         let environment = self.environment();
-        _ = environment.address.set(address.clone());
         // If this fails, the replica leaves as if it were the last.
         _ = environment.storage.try_lease(&format!("registration {address}")).await;
     }
@@ -32,7 +31,8 @@ impl crate::host::Replicas for Engine {
         use a2akit_mqtt_registry::Departure;
 
         let environment = self.environment();
-        let Some(address) = environment.address.get() else { return Departure::Alone };
+        let Some(broker) = environment.broker.get() else { return Departure::Alone };
+        let address = broker.registry.address();
         match environment.storage.release_lease(&format!("registration {address}")).await {
             None => Departure::Alone,
             Some(true) => Departure::OthersRemain,

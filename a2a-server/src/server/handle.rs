@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use super::RunningAgent;
 use crate::host::Listener;
 use crate::telemetry::START_TARGET;
+use crate::trigger::RunningTriggers;
 
 /// A running server. Dropping the handle shuts it down in the background.
 ///
@@ -24,6 +25,7 @@ pub struct ServerHandle {
     #[cfg(feature = "mqtt")]
     pub(super) registrations: crate::host::Registrations,
     pub(super) background: JoinSet<()>,
+    pub(super) triggers: RunningTriggers,
     pub(super) shutdown_notice: Duration,
     pub(super) serves_metrics: bool,
 }
@@ -55,6 +57,7 @@ impl ServerHandle {
         if !self.shutdown_notice.is_zero() {
             tokio::time::sleep(self.shutdown_notice).await;
         }
+        self.triggers.stop().await;
         self.background.shutdown().await;
         let stop = self.listener.stop();
         #[cfg(feature = "mqtt")]

@@ -12,6 +12,7 @@ mod registry;
 mod running;
 mod serve;
 mod start;
+mod triggers;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -65,6 +66,7 @@ pub(crate) struct Settings {
     webhook_hosts: Vec<String>,
     records_metrics: bool,
     background: Vec<Background>,
+    triggers: crate::trigger::Triggers,
     #[cfg(feature = "mqtt")]
     registry: Option<Result<a2akit_mqtt_registry::RegistrationOptions, A2AError>>,
     host: HostSettings,

@@ -87,6 +87,7 @@ impl A2AServer {
             #[cfg(feature = "mqtt")]
             registrations: Default::default(),
             background: JoinSet::new(),
+            triggers: Default::default(),
             shutdown_notice,
             serves_metrics,
         };
@@ -145,26 +146,37 @@ impl A2AServer {
 }
 
 impl ServerHandle {
-    /// Registers the agents, and then begins their background work.
     async fn finish_start(mut self, agents: Vec<BuiltAgent>) -> Result<Self, A2AError> {
+        let Err(refusal) = self.start_agents(agents).await else { return Ok(self) };
+        // The port is free again by the time the caller sees the error.
+        self.shutdown_notice = std::time::Duration::ZERO;
+        self.shutdown().await;
+        Err(refusal)
+    }
+
+    /// Registers the agents, and then begins their triggers and their background work.
+    async fn start_agents(&mut self, agents: Vec<BuiltAgent>) -> Result<(), A2AError> {
         #[cfg(feature = "mqtt")]
         let mut agents = agents;
         #[cfg(feature = "mqtt")]
         {
             let registries = agents.iter_mut().filter_map(|agent| agent.registry.take()).collect();
-            if let Err(refusal) = self.registrations.start(self.agent.host(), registries).await {
-                // The port is free again by the time the caller sees the error.
-                self.shutdown_notice = std::time::Duration::ZERO;
-                self.shutdown().await;
-                return Err(refusal);
-            }
+            self.registrations.start(self.agent.host(), registries).await?;
         }
-        for BuiltAgent { endpoint, background, .. } in agents {
+        for BuiltAgent { endpoint, background, triggers, .. } in agents {
+            #[cfg(feature = "mqtt")]
+            if let (Some(broker), Some(registration)) =
+                (&triggers.broker, self.registrations.of(&endpoint))
+            {
+                _ = broker.publisher.set(registration.event_publisher());
+            }
+            let name = endpoint.cards.load().card.name.clone();
             let agent = RunningAgent { server: self.agent.server.clone(), endpoint };
+            self.triggers.start(triggers, &agent.local(), &name).await?;
             for work in background {
                 self.background.spawn(work.into_inner()(agent.clone()));
             }
         }
-        Ok(self)
+        Ok(())
     }
 }
