@@ -10,6 +10,7 @@ mod output;
 mod registry;
 mod send;
 mod serve;
+mod steps;
 mod task;
 mod transcript;
 

@@ -12,17 +12,24 @@ use clap::{Args, Subcommand};
 use super::agent::NamedAgent;
 use super::options::Options;
 use super::output::{note, one_line, print, print_json, print_table};
+use super::steps::{Decision, print_steps};
 use super::transcript::Transcript;
 
-/// Read, follow, cancel and list an agent's tasks
+/// Read, follow, approve, cancel and list an agent's tasks
 #[derive(Subcommand)]
 pub(super) enum TaskCommand {
-    /// Print a task as it stands
+    /// Print a task as it stands, and for an operator a workflow's steps
     #[command(after_help = "Example:\n  a2actl task get TASK -a http://localhost:8080")]
     Get(ShownTask),
     /// Print a task and then its events, until it ends or asks a question
     #[command(after_help = "Example:\n  a2actl task subscribe TASK -a com.example/demo/weather")]
     Subscribe(ShownTask),
+    /// Grant the approval that a task waits for
+    #[command(after_help = "Example:\n  a2actl task approve TASK -a http://localhost:8080 --token SECRET")]
+    Approve(Decision),
+    /// Refuse the approval that a task waits for
+    #[command(after_help = "Example:\n  a2actl task decline TASK -a http://localhost:8080 --token SECRET")]
+    Decline(Decision),
     /// Cancel a task
     #[command(after_help = "Example:\n  a2actl task cancel TASK -a http://localhost:8080")]
     Cancel {
@@ -69,12 +76,18 @@ impl TaskCommand {
                 if let Some(cause) = failure(&task).filter(|_| !as_json) {
                     note(format_args!("cause: {}", one_line(cause, usize::MAX)));
                 }
-                transcript.finish(Some(&task))
+                let outcome = transcript.finish(Some(&task));
+                if !as_json {
+                    print_steps(&task)?;
+                }
+                outcome
             }
             Self::Subscribe(ShownTask { task, agent, save_dir }) => {
                 let events = agent.client(options).await?.subscribe(task).await?;
                 Transcript::new(as_json, save_dir).follow(events).await.map(drop)
             }
+            Self::Approve(decision) => decision.send(true, options).await,
+            Self::Decline(decision) => decision.send(false, options).await,
             Self::Cancel { task, agent } => {
                 let task = agent.client(options).await?.cancel_task(task).await?;
                 if as_json { print_json(&Event::Task(task)) } else { print_tasks(&[task]) }
