@@ -1,4 +1,4 @@
-//! A broker, three agents and a client in one process, on free loopback ports.
+//! A broker, four agents and a client, on free loopback ports.
 //!
 //! ```sh
 //! cargo run --example demo
@@ -8,7 +8,7 @@
 use a2actl::Dashboard;
 use a2akit::{Broker, DirectoryWatch, prelude::*};
 use a2akit_examples::{
-    concierge,
+    concierge, crash_scene,
     greeting::{self, Greeting},
     transcript::{print, say},
     weather::{self, OpenMeteo, Weather, sample_server},
@@ -33,6 +33,9 @@ struct Args {
 
 #[tokio::main]
 async fn main() -> Result<()> {
+    if let Some(served) = crash_scene::serve_agent_if_asked().await {
+        return served;
+    }
     let args = Args::parse();
     let service = if args.live {
         OpenMeteo::public()?
@@ -42,7 +45,7 @@ async fn main() -> Result<()> {
     let broker = Broker::start(FREE_PORT).await?;
     print("An MQTT broker is listening at", &broker.url())?;
     let directory = Directory::connect(broker.url()).await?;
-    let mut changes = directory.watch(Query::all());
+    let mut changes = directory.watch(Query::unit("demo"));
 
     print("\n1.", "Two agents start, and their cards appear in the directory.")?;
     let mut agents = Vec::new();
@@ -75,11 +78,14 @@ async fn main() -> Result<()> {
     let concierge = A2AClient::discover(&directory, Query::skill("concierge")).await?;
     say(&mut concierge.conversation(), "Will it rain in London tomorrow?").await?;
 
+    print("\n6.", "A workflow refunds an order. Its task outlives its process.")?;
+    crash_scene::play(&broker.url(), &directory).await?;
+
     if args.serve {
         serve_dashboard(&broker).await?;
     }
 
-    print("\n6.", "The agents shut down, and their cards go.")?;
+    print("\n7.", "The agents shut down, and their cards go.")?;
     for agent in agents {
         agent.shutdown().await;
         print_next_arrival_or_exit(&mut changes).await?;

@@ -2,8 +2,11 @@
 
 pub mod assistant;
 pub mod concierge;
+pub mod crash_scene;
 pub mod greeting;
 pub mod iot_ops;
+pub mod refund;
+pub mod steps;
 pub mod transcript;
 pub mod weather;
 

@@ -4,6 +4,7 @@ mod assistant;
 mod greeting;
 mod programs;
 mod question;
+mod refund;
 mod weather;
 
 use a2akit::{ServerHandle, prelude::*};
