@@ -34,7 +34,8 @@ pub mod prelude {
     pub use a2akit_server::ServerArgs;
     #[cfg(feature = "server")]
     pub use a2akit_server::{
-        A2AServer, AgentExecutor, LocalAgent, RequestContext, SessionEventProcessor, Workflow, executor_fn, workflow_fn,
+        A2AServer, AgentExecutor, LocalAgent, RequestContext, SessionEventProcessor, Workflow,
+        executor_fn, workflow_fn,
     };
     pub use anyhow::{Result, bail};
     pub use async_trait::async_trait;

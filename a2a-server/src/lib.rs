@@ -58,8 +58,8 @@ pub use server::{A2AServer, RunningAgent, ServerHandle};
 pub use store_args::StoreArgs;
 pub use trigger::Schedule;
 pub use workflow::{
-    ApprovalFuture, ApprovalOptions, Configurable, CrashPoint, QuestionFuture, QuestionOptions, Step,
-    StepError, StepErrorKind, StepFuture, StepName, StepOptions, Workflow, WorkflowExecutor,
+    ApprovalFuture, ApprovalOptions, Configurable, CrashPoint, QuestionFuture, QuestionOptions,
+    Step, StepError, StepErrorKind, StepFuture, StepName, StepOptions, Workflow, WorkflowExecutor,
     WorkflowOutput, crash_at_every_step, workflow_fn,
 };
 #[cfg(feature = "mqtt")]

@@ -47,7 +47,9 @@ impl Args {
         if let Some(token) = self.peer_token {
             client = client.bearer_token("com.example/", token);
         }
-        self.server.serve(server(effects, Peers::new().client(client)), "com.example/demo/steps").await
+        self.server
+            .serve(server(effects, Peers::new().client(client)), "com.example/demo/steps")
+            .await
     }
 }
 

@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 use tokio::time::sleep;
 
 use crate::REPLICAS;
-use crate::replica::Replica;
+use crate::replica::{Program, Replica};
 use crate::schedule::{Fault, Harm};
 
 /// The locks make two faults of one process follow each other.
@@ -23,13 +23,17 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub async fn start() -> Self {
+    /// `program` gets the balancer's URL.
+    pub async fn start(program: impl Fn(&str) -> Program) -> Self {
         let (postgres, balancer) =
             (TestPostgres::start_with_own_clock().await, Balancer::start().await);
         let logs = TempDir::with_prefix("a2akit-faults-").unwrap();
         let start = async |number| {
-            let mut replica =
-                Replica::new(postgres.url(), logs.path().join(format!("{number}.log")));
+            let mut replica = Replica::new(
+                program(&balancer.url()),
+                postgres.url(),
+                logs.path().join(format!("{number}.log")),
+            );
             replica.start().await;
             balancer.add(&replica.url());
             Mutex::new(replica)

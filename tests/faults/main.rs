@@ -16,6 +16,7 @@ mod schedule;
 mod sighting;
 mod story;
 mod wire;
+mod workflows;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -29,19 +30,31 @@ use cluster::Cluster;
 use load::Load;
 use receiver::Receiver;
 use record::Record;
+use replica::Program;
 
 const REPLICAS: usize = 3;
 const LEASE: Duration = Duration::from_millis(1500);
 
-#[tokio::test(flavor = "multi_thread")]
-async fn nothing_shown_is_lost_and_every_task_ends_once() {
+/// The run's source of chance, and its number of faults.
+fn settings() -> (Rng, usize) {
     let seed = setting("A2A_FAULT_SEED").unwrap_or_else(|| fastrand::u32(..).into());
     let faults = setting("A2A_FAULTS").map_or(schedule::KINDS.len(), |faults| faults as usize);
     println!("A2A_FAULT_SEED={seed} A2A_FAULTS={faults}");
-    let (mut rng, began) = (Rng::with_seed(seed), Instant::now());
+    (Rng::with_seed(seed), faults)
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nothing_shown_is_lost_and_every_task_ends_once() {
+    let (mut rng, faults) = settings();
+    let began = Instant::now();
+    let program = |_: &str| Program {
+        path: env!("CARGO_BIN_EXE_scripted-agent"),
+        options: vec!["--open-task-list".into(), "--allow-webhook-host=127.0.0.1".into()],
+    };
 
     let record = Arc::new(Record::default());
-    let (cluster, receiver) = (Cluster::start().await, Receiver::start(record.clone()).await);
+    let (cluster, receiver) =
+        (Cluster::start(program).await, Receiver::start(record.clone()).await);
     let callers = Arc::new(Callers::new(&cluster, receiver.url(), record.clone()).await);
     let load = Load::start(callers.clone(), rng.fork());
     load.until_each_scenario_has_begun().await;

@@ -12,7 +12,14 @@ use tokio::time::sleep;
 
 use crate::LEASE;
 
+/// What a replica runs.
+pub struct Program {
+    pub path: &'static str,
+    pub options: Vec<String>,
+}
+
 pub struct Replica {
+    program: Program,
     store: String,
     /// A file, since a pipe that nobody reads would block the process.
     log: PathBuf,
@@ -22,11 +29,11 @@ pub struct Replica {
 }
 
 impl Replica {
-    pub fn new(store: String, log: PathBuf) -> Self {
+    pub fn new(program: Program, store: String, log: PathBuf) -> Self {
         let reservation = TcpSocket::new_v4().unwrap();
         reservation.set_reuseaddr(true).unwrap();
         reservation.bind(([127, 0, 0, 1], 0).into()).unwrap();
-        Self { store, log, process: None, reservation }
+        Self { program, store, log, process: None, reservation }
     }
 
     pub fn url(&self) -> String {
@@ -51,11 +58,11 @@ impl Replica {
     fn spawn(&mut self) {
         let port = self.reservation.local_addr().unwrap().port().to_string();
         let log = File::options().create(true).append(true).open(&self.log).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_scripted-agent"));
+        let mut command = Command::new(self.program.path);
         command.env_clear().stderr(log).kill_on_drop(true);
         command.args(["--port", &port, "--store", &self.store]);
         command.args(["--lease", &format!("{}ms", LEASE.as_millis())]);
-        command.args(["--open-task-list", "--allow-webhook-host", "127.0.0.1"]);
+        command.args(&self.program.options);
         self.process = Some(command.spawn().unwrap());
     }
 

@@ -62,7 +62,8 @@ impl RunningTriggers {
             };
             let starter = TaskStarter::new(agent, agent_name, &trigger.caller)?;
             let stop = self.stop.clone();
-            self.tasks.spawn(trigger.start(starter, &broker.registry, triggers.topic_rate, stop).await?);
+            self.tasks
+                .spawn(trigger.start(starter, &broker.registry, triggers.topic_rate, stop).await?);
         }
         Ok(())
     }

@@ -91,8 +91,10 @@ impl Times {
                 (time.unix_millis().div_euclid(period) + 1).checked_mul(period)?
             }
             Rule::Cron(cron) => {
-                let second = jiff::Timestamp::from_second(time.unix_millis().div_euclid(1000)).ok()?;
-                let next = cron.find_next_occurrence(&second.to_zoned_datetime(self.zone.clone()), false);
+                let second =
+                    jiff::Timestamp::from_second(time.unix_millis().div_euclid(1000)).ok()?;
+                let next =
+                    cron.find_next_occurrence(&second.to_zoned_datetime(self.zone.clone()), false);
                 next.ok()?.timestamp().as_millisecond()
             }
         };

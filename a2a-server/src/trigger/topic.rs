@@ -49,7 +49,8 @@ impl TopicTrigger {
         let group = Keys::new(agent.into()).derive(&[&self.caller, &self.filter]);
         let mut subscription = Subscription::shared(broker, group.as_str(), &self.filter).await?;
         let starter = Arc::new(starter);
-        let limiter = governor::RateLimiter::direct(rate.unwrap_or(Rate::per_minute(DEFAULT_RATE)).quota());
+        let limiter =
+            governor::RateLimiter::direct(rate.unwrap_or(Rate::per_minute(DEFAULT_RATE)).quota());
         let room = Arc::new(Semaphore::new(WAITING_BYTES));
         Ok(async move {
             let mut starting = JoinSet::new();

@@ -44,7 +44,9 @@ where
     let mut boundary = 0;
     loop {
         let point = CrashPoint { boundary, passed: Arc::default() };
-        test(point.clone()).await.with_context(|| format!("with a crash at boundary {boundary}"))?;
+        test(point.clone())
+            .await
+            .with_context(|| format!("with a crash at boundary {boundary}"))?;
         if point.passed.load(Ordering::Relaxed) <= boundary {
             ensure!(boundary > 0, "no step ran: give the agent the executor that `wrap` returns");
             return Ok(boundary);
@@ -69,7 +71,8 @@ impl CrashPoint {
     /// The crash of the executor that runs this task, if a test has wrapped it.
     pub(super) fn current(context: &RequestContext) -> Option<Self> {
         // A peer in the same process may begin its turn inside its caller's.
-        let own = |(task_id, point): &(_, Self)| (context.task_id() == task_id).then(|| point.clone());
+        let own =
+            |(task_id, point): &(_, Self)| (context.task_id() == task_id).then(|| point.clone());
         CRASH_POINT.try_with(own).ok().flatten()
     }
 

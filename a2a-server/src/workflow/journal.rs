@@ -43,7 +43,12 @@ impl Journal {
             let stored = context.entries(PREFIX).await?;
             entries.extend(stored.into_iter().map(|(key, value)| (key, Some(value))));
         }
-        Ok(Self { events, entries: Mutex::new(entries), confirmed_at: Mutex::new(None), crash_point: CrashPoint::current(context) })
+        Ok(Self {
+            events,
+            entries: Mutex::new(entries),
+            confirmed_at: Mutex::new(None),
+            crash_point: CrashPoint::current(context),
+        })
     }
 
     /// A record that is not a step's.

@@ -41,7 +41,8 @@ where
 {
     let _counted = run.activity.begin_operation();
     // A step that waited for another operation could never be suspended, nor tried again.
-    let own = |(task_id, step): &(_, String)| (run.context.task_id() == task_id).then(|| step.clone());
+    let own =
+        |(task_id, step): &(_, String)| (run.context.task_id() == task_id).then(|| step.clone());
     if let Ok(Some(outer)) = RUNNING_STEP.try_with(own) {
         return run.fail(format!("Step {name:?} is inside step {outer:?}. Move it out.")).await;
     }

@@ -1,6 +1,8 @@
 //! What a workflow keeps in its task's private entries. This is a stored format.
 
-use a2akit_core::{Approval, Id, Message, Metadata, StepKind, StepState, StepSummary, TaskStatus, Timestamp};
+use a2akit_core::{
+    Approval, Id, Message, Metadata, StepKind, StepState, StepSummary, TaskStatus, Timestamp,
+};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -124,7 +126,11 @@ impl StepRecord {
         }
         let unanswered = self.call.as_ref().filter(|call| call.answer.is_none());
         let question = unanswered.and_then(|call| call.question.as_ref()?.message.as_deref());
-        self.approval.iter().cloned().chain(question.map(Approval::in_message).unwrap_or_default()).collect()
+        self.approval
+            .iter()
+            .cloned()
+            .chain(question.map(Approval::in_message).unwrap_or_default())
+            .collect()
     }
 
     fn into_summary(self, name: &str) -> StepSummary {

@@ -104,10 +104,7 @@ impl Workflow {
 }
 
 /// Stored before the first step, so that no step has an effect for a task that a crash would lose.
-async fn record_start(
-    context: &RequestContext,
-    journal: &Journal,
-) -> Result<StartRecord> {
+async fn record_start(context: &RequestContext, journal: &Journal) -> Result<StartRecord> {
     let history = context.task().map_or(&[][..], |task| &task.history);
     let place = history.iter().rposition(|it| it.message_id == context.message().message_id);
     let place = place.filter(|_| context.reason() != TurnReason::Message);
@@ -161,9 +158,10 @@ fn new_run(
         caller = caller.with_claims(claims.clone());
     }
     // A new message has set the task working, although its context still shows the question.
-    let shown_prompt = context.task().map(|task| &task.status).filter(|status| {
-        status.state.is_waiting() && context.reason() != TurnReason::Message
-    });
+    let shown_prompt = context
+        .task()
+        .map(|task| &task.status)
+        .filter(|status| status.state.is_waiting() && context.reason() != TurnReason::Message);
     let keys = Keys::new(start.seed.clone());
     Run {
         output: Output::new(events, context.clone(), keys.clone(), shown_prompt.cloned()),

@@ -9,11 +9,14 @@ use crate::support::*;
 #[tokio::test(start_paused = true)]
 async fn only_an_operators_decision_grants_an_operators_approval() {
     let crashes = crash_at_every_step(|crash| async move {
-        let agent = agent(crash.wrap(workflow!([] |flow| {
-            let approval = flow.approval("refund", "Risky refund").details(json!({"amount": 90}));
-            let is_approved = approval.by_operator().await?;
-            Ok(format!("{is_approved} {:?} {:?}", flow.caller().name(), flow.caller().scopes()))
-        })));
+        let agent = agent(crash.wrap(workflow!(
+            [] | flow | {
+                let approval =
+                    flow.approval("refund", "Risky refund").details(json!({"amount": 90}));
+                let is_approved = approval.by_operator().await?;
+                Ok(format!("{is_approved} {:?} {:?}", flow.caller().name(), flow.caller().scopes()))
+            }
+        )));
         let agent = agent.as_caller(Caller::new("ann").with_scopes(["shop"]));
         let task = send(&agent, "go").await;
         assert_eq!(task.state(), TaskState::AuthRequired);
@@ -21,7 +24,10 @@ async fn only_an_operators_decision_grants_an_operators_approval() {
         assert!(!shown.contains("Risky") && !shown.contains("amount"), "{shown}");
 
         let approval = Approval::pending(&operator(&agent).get_task(&task.id).await?).remove(0);
-        assert_eq!((&*approval.summary, &approval.details), ("Risky refund", &json!({"amount": 90})));
+        assert_eq!(
+            (&*approval.summary, &approval.details),
+            ("Risky refund", &json!({"amount": 90}))
+        );
         let own = agent.send_message(approval.approve(&task.id)).await.unwrap_err();
         assert_eq!(own.kind(), ErrorKind::PermissionDenied);
         let text = operator(&agent).send_message(Message::user("yes").task_id(&task.id)).await;
@@ -31,7 +37,10 @@ async fn only_an_operators_decision_grants_an_operators_approval() {
         let done = send(&operator(&agent), approval.approve(&task.id)).await;
         assert_eq!(done.text(), r#"true Some("ann") ["shop"]"#);
         let step = StepSummary::of(&operator(&agent).get_task(&task.id).await?).remove(0);
-        assert_eq!((&step.details["answeredBy"], &step.details["approved"]), (&json!("oncall"), &json!(true)));
+        assert_eq!(
+            (&step.details["answeredBy"], &step.details["approved"]),
+            (&json!("oncall"), &json!(true))
+        );
         Ok(())
     });
     crashes.await.unwrap();
@@ -39,14 +48,16 @@ async fn only_an_operators_decision_grants_an_operators_approval() {
 
 #[tokio::test(start_paused = true)]
 async fn several_approvals_wait_at_once_and_a_deadline_declines() {
-    let agent = agent(workflow!([] |flow| {
-        let decisions = futures::try_join!(
-            flow.approval("a", "A"),
-            flow.approval("b", "B"),
-            flow.approval("c", "C").within(DAY),
-        )?;
-        Ok(format!("{decisions:?}"))
-    }));
+    let agent = agent(workflow!(
+        [] | flow | {
+            let decisions = futures::try_join!(
+                flow.approval("a", "A"),
+                flow.approval("b", "B"),
+                flow.approval("c", "C").within(DAY),
+            )?;
+            Ok(format!("{decisions:?}"))
+        }
+    ));
     let task = send(&agent, "go").await;
     assert_eq!(task.state(), TaskState::InputRequired);
     let mut approvals = Approval::pending(&task);
@@ -64,9 +75,11 @@ async fn several_approvals_wait_at_once_and_a_deadline_declines() {
 async fn a_decision_counts_only_for_the_values_that_were_shown() {
     let store = Arc::default();
     let version = |amount: u32| {
-        workflow!([amount] |flow| {
-            Ok(flow.approval("pay", "Pay").details(amount).await?.to_string())
-        })
+        workflow!(
+            [amount] | flow | {
+                Ok(flow.approval("pay", "Pay").details(amount).await?.to_string())
+            }
+        )
     };
     let old = agent_on(&store, version(10));
     let task = send(&old, "go").await;

@@ -10,7 +10,8 @@ use crate::support::*;
 /// Passes its message on to the agent with the skill `work`, and that one's answer back.
 fn relay(peer: &LocalAgent) -> impl AgentExecutor + use<> {
     let peers = Peers::new().replace(Query::skill("work"), peer.client());
-    workflow!([] |flow| { flow.call("peer", Query::skill("work"), flow.text()).await }).peers(peers)
+    workflow!([] | flow | { flow.call("peer", Query::skill("work"), flow.text()).await })
+        .peers(peers)
 }
 
 async fn only_task(agent: &LocalAgent) -> Task {
@@ -22,15 +23,18 @@ async fn only_task(agent: &LocalAgent) -> Task {
 #[tokio::test(start_paused = true)]
 async fn progress_questions_and_files_pass_through_two_agents_and_any_crash() {
     let crashes = crash_at_every_step(|crash| async move {
-        let worker = agent(crash.wrap(workflow!([] |flow| {
-            flow.progress("Thinking").await?;
-            flow.sleep("think", 5 * SECOND).await?;
-            let first: String = flow.ask("first", "Name?").await?;
-            let second: String = flow.ask("second", "Name?").await?;
-            let is_approved = flow.approval("print", "Print it").await?;
-            let text = format!("{} {first} {second} {is_approved} {}", flow.text(), flow.hops());
-            Ok([Part::text(text), Part::raw(vec![1, 2]).filename("card.bin")])
-        })));
+        let worker = agent(crash.wrap(workflow!(
+            [] | flow | {
+                flow.progress("Thinking").await?;
+                flow.sleep("think", 5 * SECOND).await?;
+                let first: String = flow.ask("first", "Name?").await?;
+                let second: String = flow.ask("second", "Name?").await?;
+                let is_approved = flow.approval("print", "Print it").await?;
+                let text =
+                    format!("{} {first} {second} {is_approved} {}", flow.text(), flow.hops());
+                Ok([Part::text(text), Part::raw(vec![1, 2]).filename("card.bin")])
+            }
+        )));
         let middle = agent(crash.wrap(relay(&worker)));
         let front = agent(crash.wrap(relay(&middle)));
 
@@ -51,9 +55,9 @@ async fn progress_questions_and_files_pass_through_two_agents_and_any_crash() {
 
 #[tokio::test(start_paused = true)]
 async fn a_call_waits_days_for_the_peers_operator() {
-    let worker = agent(workflow!([] |flow| {
-        Ok(flow.approval("pay", "Pay").by_operator().await?.to_string())
-    }));
+    let worker = agent(workflow!(
+        [] | flow | { Ok(flow.approval("pay", "Pay").by_operator().await?.to_string()) }
+    ));
     let front = agent(relay(&worker));
     let id = begin(&front, "go").await;
     sleep(DAY).await;
@@ -68,12 +72,14 @@ async fn a_call_waits_days_for_the_peers_operator() {
 #[tokio::test(start_paused = true)]
 async fn a_cancel_passes_down_and_a_deploy_does_not() {
     for script in ["sleep", "ask"] {
-        let worker = agent(workflow!([] |flow| {
-            match flow.text() {
-                "ask" => flow.ask("what", "What?").await,
-                _ => flow.sleep("long", DAY).await,
+        let worker = agent(workflow!(
+            [] | flow | {
+                match flow.text() {
+                    "ask" => flow.ask("what", "What?").await,
+                    _ => flow.sleep("long", DAY).await,
+                }
             }
-        }));
+        ));
         let store = Default::default();
         let old = agent_on(&store, relay(&worker));
         let id = begin(&old, script).await;
@@ -88,24 +94,28 @@ async fn a_cancel_passes_down_and_a_deploy_does_not() {
 
 #[tokio::test(start_paused = true)]
 async fn a_call_that_is_given_up_or_dropped_leaves_no_task_behind() {
-    for (script, outcome) in
-        [("within", "Some(DeadlinePassed)"), ("timeout", "Some(TimedOut)"), ("sibling", "Some(Failed)")]
-    {
-        let worker = agent(workflow!([] |flow| { flow.sleep("long", DAY).await }));
+    for (script, outcome) in [
+        ("within", "Some(DeadlinePassed)"),
+        ("timeout", "Some(TimedOut)"),
+        ("sibling", "Some(Failed)"),
+    ] {
+        let worker = agent(workflow!([] | flow | { flow.sleep("long", DAY).await }));
         let client = worker.client();
-        let front = agent(workflow!([client] |flow| {
-            let call = flow.call("peer", &client, "go");
-            let failing = flow.step("fails", |_| async {
-                sleep(SECOND).await;
-                Err::<(), _>(anyhow::anyhow!("no"))
-            });
-            let error = match flow.text() {
-                "within" => call.within(100 * SECOND).await.unwrap_err(),
-                "timeout" => call.timeout(5 * SECOND).await.unwrap_err(),
-                _ => futures::try_join!(call, failing).unwrap_err(),
-            };
-            Ok(format!("{:?}", StepErrorKind::of(&error)))
-        }));
+        let front = agent(workflow!(
+            [client] | flow | {
+                let call = flow.call("peer", &client, "go");
+                let failing = flow.step("fails", |_| async {
+                    sleep(SECOND).await;
+                    Err::<(), _>(anyhow::anyhow!("no"))
+                });
+                let error = match flow.text() {
+                    "within" => call.within(100 * SECOND).await.unwrap_err(),
+                    "timeout" => call.timeout(5 * SECOND).await.unwrap_err(),
+                    _ => futures::try_join!(call, failing).unwrap_err(),
+                };
+                Ok(format!("{:?}", StepErrorKind::of(&error)))
+            }
+        ));
         assert_eq!(send(&front, script).await.text(), outcome);
         sleep(SECOND).await;
         assert_eq!(only_task(&worker).await.state(), TaskState::Canceled);
@@ -123,17 +133,19 @@ async fn each_kind_of_plain_answer_is_a_result_or_an_error() {
         }
     }));
     let client = plain.client();
-    let front = agent(workflow!([client] |flow| {
-        let call = |script: &'static str| flow.call(script, &client, script).max_bytes(1000);
-        let (message, failed, credentials, large) =
-            futures::join!(call("message"), call("fail"), call("credentials"), call("large"));
-        assert_eq!(message?.json::<serde_json::Value>()?["total"], 7);
-        assert!(failed.unwrap_err().to_string().ends_with("ended as failed. Out of paper."));
-        assert!(credentials.unwrap_err().to_string().contains("wants credentials"));
-        assert!(large.unwrap_err().to_string().contains("over 1000 bytes"));
-        let nowhere = flow.call("nowhere", Query::skill("work"), "go").await.unwrap_err();
-        Ok(nowhere.to_string())
-    }));
+    let front = agent(workflow!(
+        [client] | flow | {
+            let call = |script: &'static str| flow.call(script, &client, script).max_bytes(1000);
+            let (message, failed, credentials, large) =
+                futures::join!(call("message"), call("fail"), call("credentials"), call("large"));
+            assert_eq!(message?.json::<serde_json::Value>()?["total"], 7);
+            assert!(failed.unwrap_err().to_string().ends_with("ended as failed. Out of paper."));
+            assert!(credentials.unwrap_err().to_string().contains("wants credentials"));
+            assert!(large.unwrap_err().to_string().contains("over 1000 bytes"));
+            let nowhere = flow.call("nowhere", Query::skill("work"), "go").await.unwrap_err();
+            Ok(nowhere.to_string())
+        }
+    ));
     let task = send(&front, "go").await;
     assert!(task.text().contains("has no registry"), "{}", task.text());
 }

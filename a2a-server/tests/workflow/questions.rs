@@ -21,18 +21,25 @@ struct Address {
 #[tokio::test(start_paused = true)]
 async fn an_answer_that_does_not_fit_is_asked_for_again_through_any_crash() {
     let crashes = crash_at_every_step(|crash| async move {
-        let agent = agent(crash.wrap(workflow!([] |flow| {
-            let count: u8 = flow.ask("count", "How many?").await?;
-            let size: Size = flow.ask("size", "Which size?").await?;
-            let gift: bool = flow.ask("gift", "A gift?").await?;
-            let note: String = flow.ask("note", "A note?").await?;
-            let address: Address = flow.ask("address", "Where to?").await?;
-            let files = flow.ask_parts("logo", "Your logo?").await?;
-            let logo = files[0].as_raw().map(|bytes| bytes.len());
-            Ok(format!("{} {count} {size:?} {gift} {note} {} {logo:?}", flow.text(), address.city))
-        })));
+        let agent = agent(crash.wrap(workflow!(
+            [] | flow | {
+                let count: u8 = flow.ask("count", "How many?").await?;
+                let size: Size = flow.ask("size", "Which size?").await?;
+                let gift: bool = flow.ask("gift", "A gift?").await?;
+                let note: String = flow.ask("note", "A note?").await?;
+                let address: Address = flow.ask("address", "Where to?").await?;
+                let files = flow.ask_parts("logo", "Your logo?").await?;
+                let logo = files[0].as_raw().map(|bytes| bytes.len());
+                Ok(format!(
+                    "{} {count} {size:?} {gift} {note} {} {logo:?}",
+                    flow.text(),
+                    address.city
+                ))
+            }
+        )));
         let mut chat = agent.conversation();
-        let misfit = |problem, question| format!("That answer does not fit: {problem}.\n{question}");
+        let misfit =
+            |problem, question| format!("That answer does not fit: {problem}.\n{question}");
         for (message, reply) in [
             (Message::user("shirts"), "How many?".to_owned()),
             ("many".into(), misfit(r#"invalid type: string "many", expected u8"#, "How many?")),
@@ -55,24 +62,26 @@ async fn an_answer_that_does_not_fit_is_asked_for_again_through_any_crash() {
 #[tokio::test(start_paused = true)]
 async fn parallel_questions_come_one_at_a_time_after_the_running_steps() {
     let effects = Effects::default();
-    let agent = agent(workflow!([effects] |flow| {
-        let slow = flow.step("slow", |_| async {
-            sleep(60 * SECOND).await;
-            effects.add("slow").await
-        });
-        let timer = async {
-            flow.sleep("timer", DAY).await?;
-            flow.progress("A day has passed").await?;
-            flow.step("remind", |_| effects.add("remind")).await
-        };
-        let (first, second, (), ()) = futures::try_join!(
-            flow.ask::<String>("first", "First?"),
-            flow.ask::<String>("second", "Second?"),
-            slow,
-            timer,
-        )?;
-        Ok(format!("{first} {second}"))
-    }));
+    let agent = agent(workflow!(
+        [effects] | flow | {
+            let slow = flow.step("slow", |_| async {
+                sleep(60 * SECOND).await;
+                effects.add("slow").await
+            });
+            let timer = async {
+                flow.sleep("timer", DAY).await?;
+                flow.progress("A day has passed").await?;
+                flow.step("remind", |_| effects.add("remind")).await
+            };
+            let (first, second, (), ()) = futures::try_join!(
+                flow.ask::<String>("first", "First?"),
+                flow.ask::<String>("second", "Second?"),
+                slow,
+                timer,
+            )?;
+            Ok(format!("{first} {second}"))
+        }
+    ));
     let task = send(&agent, "go").await;
     assert_eq!((&*task.text(), effects.count("slow")), ("First?", 1));
     sleep(2 * DAY).await;
@@ -87,13 +96,15 @@ async fn parallel_questions_come_one_at_a_time_after_the_running_steps() {
 #[tokio::test(start_paused = true)]
 async fn a_deadline_that_has_won_stays_the_winner() {
     let crashes = crash_at_every_step(|crash| async move {
-        let agent = agent(crash.wrap(workflow!([] |flow| {
-            let early: String = flow.ask("early", "Early?").within(DAY).await?;
-            let late = flow.ask::<String>("late", "Late?").within(DAY).await.unwrap_err();
-            flow.sleep("pause", DAY).await?;
-            let last: String = flow.ask("last", "Last?").await?;
-            Ok(format!("{early} {:?} {last}", StepErrorKind::of(&late)))
-        })));
+        let agent = agent(crash.wrap(workflow!(
+            [] | flow | {
+                let early: String = flow.ask("early", "Early?").within(DAY).await?;
+                let late = flow.ask::<String>("late", "Late?").within(DAY).await.unwrap_err();
+                flow.sleep("pause", DAY).await?;
+                let last: String = flow.ask("last", "Last?").await?;
+                Ok(format!("{early} {:?} {last}", StepErrorKind::of(&late)))
+            }
+        )));
         let id = send(&agent, "go").await.id;
         assert_eq!(send(&agent, Message::user("a").task_id(&id)).await.text(), "Late?");
         reaches(&agent, &id, TaskState::Working).await;

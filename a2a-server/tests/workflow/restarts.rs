@@ -12,18 +12,20 @@ use crate::support::*;
 
 /// Steps of 3 s each with these names, whose results are their names.
 fn version(effects: &Effects, names: Vec<String>) -> impl a2akit_server::AgentExecutor + use<> {
-    workflow!([effects, names] |flow| {
-        let mut results = Vec::new();
-        for name in &names {
-            let step = flow.step(name, |_| async {
-                effects.add(name).await?;
-                sleep(3 * SECOND).await;
-                Ok(name.to_uppercase())
-            });
-            results.push(step.await?);
+    workflow!(
+        [effects, names] | flow | {
+            let mut results = Vec::new();
+            for name in &names {
+                let step = flow.step(name, |_| async {
+                    effects.add(name).await?;
+                    sleep(3 * SECOND).await;
+                    Ok(name.to_uppercase())
+                });
+                results.push(step.await?);
+            }
+            Ok(results.concat())
         }
-        Ok(results.concat())
-    })
+    )
 }
 
 fn letters(text: &str) -> Vec<String> {
@@ -71,15 +73,25 @@ proptest! {
 #[tokio::test(start_paused = true)]
 async fn a_result_that_no_longer_fits_fails_the_task_with_the_steps_name() {
     let store = Arc::default();
-    let old = agent_on(&store, workflow!([] |flow| {
-        flow.step("total", |_| async { Ok("secret".to_owned()) }).await?;
-        flow.ask::<String>("go on", "Go on?").await
-    }));
+    let old = agent_on(
+        &store,
+        workflow!(
+            [] | flow | {
+                flow.step("total", |_| async { Ok("secret".to_owned()) }).await?;
+                flow.ask::<String>("go on", "Go on?").await
+            }
+        ),
+    );
     let id = send(&old, "go").await.id;
     old.shutdown().await;
-    let new = agent_on(&store, workflow!([] |flow| {
-        Ok(flow.step("total", |_| async { Ok(1) }).await.unwrap_or(0).to_string())
-    }));
+    let new = agent_on(
+        &store,
+        workflow!(
+            [] | flow | {
+                Ok(flow.step("total", |_| async { Ok(1) }).await.unwrap_or(0).to_string())
+            }
+        ),
+    );
     let task = send(&new, Message::user("yes").task_id(&id)).await;
     assert_eq!(task.state(), TaskState::Failed);
     assert_eq!(task.text(), r#"The recorded result of step "total" does not fit its type."#);
@@ -89,13 +101,18 @@ async fn a_result_that_no_longer_fits_fails_the_task_with_the_steps_name() {
 async fn five_interruptions_with_no_finished_step_fail_the_task() {
     let (store, effects) = (Arc::default(), Effects::default());
     let start = || {
-        agent_on(&store, workflow!([effects] |flow| {
-            let step = flow.step("stuck", |_| async {
-                effects.add("stuck").await?;
-                std::future::pending::<Result<()>>().await
-            });
-            step.await
-        }))
+        agent_on(
+            &store,
+            workflow!(
+                [effects] | flow | {
+                    let step = flow.step("stuck", |_| async {
+                        effects.add("stuck").await?;
+                        std::future::pending::<Result<()>>().await
+                    });
+                    step.await
+                }
+            ),
+        )
     };
     let mut agent = start();
     let id = begin(&agent, "go").await;

@@ -40,11 +40,16 @@ impl Decision {
         let decision =
             if is_approved { approval.approve(&task.id) } else { approval.decline(&task.id) };
         // The task may go on for days.
-        let reply = client.send_message(SendMessageRequest::new(decision).return_immediately()).await?;
+        let reply =
+            client.send_message(SendMessageRequest::new(decision).return_immediately()).await?;
         if options.wants_json() {
             return print_json(&reply);
         }
-        print(format_args!("{} {}", if is_approved { "Approved" } else { "Declined" }, describe(approval)))
+        print(format_args!(
+            "{} {}",
+            if is_approved { "Approved" } else { "Declined" },
+            describe(approval)
+        ))
     }
 }
 

@@ -25,10 +25,14 @@ pub(super) enum TaskCommand {
     #[command(after_help = "Example:\n  a2actl task subscribe TASK -a com.example/demo/weather")]
     Subscribe(ShownTask),
     /// Grant the approval that a task waits for
-    #[command(after_help = "Example:\n  a2actl task approve TASK -a http://localhost:8080 --token SECRET")]
+    #[command(
+        after_help = "Example:\n  a2actl task approve TASK -a http://localhost:8080 --token SECRET"
+    )]
     Approve(Decision),
     /// Refuse the approval that a task waits for
-    #[command(after_help = "Example:\n  a2actl task decline TASK -a http://localhost:8080 --token SECRET")]
+    #[command(
+        after_help = "Example:\n  a2actl task decline TASK -a http://localhost:8080 --token SECRET"
+    )]
     Decline(Decision),
     /// Cancel a task
     #[command(after_help = "Example:\n  a2actl task cancel TASK -a http://localhost:8080")]

@@ -5,7 +5,9 @@ use a2akit_examples::refund::{Shop, card, refund};
 async fn a_large_refund_is_paid_once_and_only_after_its_approval_whenever_the_agent_crashes() {
     let crashes = crash_at_every_step(|crash| async move {
         let checker =
-            LocalAgent::new(executor_fn(|_, events| async move { events.send_message("low").await }));
+            LocalAgent::new(executor_fn(
+                |_, events| async move { events.send_message("low").await },
+            ));
         let peers = Peers::new().replace("com.example/shop/fraud", checker.client());
         let shop = Shop { fraud_check: Some("com.example/shop/fraud".into()), ..Shop::default() };
         let payments = shop.payments.clone();

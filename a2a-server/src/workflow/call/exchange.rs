@@ -36,7 +36,10 @@ enum Round {
     Again,
     /// The peer is still at work.
     Later,
-    Answered { parts: Vec<Part>, remark: String },
+    Answered {
+        parts: Vec<Part>,
+        remark: String,
+    },
     Failed(StepErrorKind, String),
 }
 
@@ -106,7 +109,8 @@ impl Exchange<'_> {
                 self.follow(events).await
             }
             None => {
-                let problem = format!("{} may have the request, and did not name a task", call.peer);
+                let problem =
+                    format!("{} may have the request, and did not name a task", call.peer);
                 Ok(Round::Failed(StepErrorKind::OutcomeUnknown, problem))
             }
         }
@@ -254,7 +258,10 @@ impl Exchange<'_> {
 
     fn answered(&self, answer: Answer<'_>) -> Result<Round, A2AError> {
         check_size(answer.parts().map(|part| part.size().bytes).sum(), &self.options)?;
-        Ok(Round::Answered { parts: answer.parts().cloned().collect(), remark: answer.remark().to_string() })
+        Ok(Round::Answered {
+            parts: answer.parts().cloned().collect(),
+            remark: answer.remark().to_string(),
+        })
     }
 
     /// Puts the peer's question to the caller, and tells whether an answer has come.
@@ -289,7 +296,10 @@ impl Exchange<'_> {
         let wake_at = deadlines.chain(self.operation.record.deadline).min();
         let prompt = if approvals.is_empty() {
             let parts = asked.map_or(vec![Part::text("Please say more.")], |it| it.parts.clone());
-            Prompt::Question { step, message: Message::agent(parts).metadata(PEER_KEY, &*call.peer) }
+            Prompt::Question {
+                step,
+                message: Message::agent(parts).metadata(PEER_KEY, &*call.peer),
+            }
         } else {
             Prompt::Approvals(approvals)
         };
@@ -300,7 +310,8 @@ impl Exchange<'_> {
     /// A peer that cannot be reached is waited for, since it may be restarting.
     async fn after_error(&mut self, error: A2AError) -> Round {
         let record = &mut self.operation.record;
-        let mut is_passing = error.kind().is_transient() || error.kind() == ErrorKind::AgentNotFound;
+        let mut is_passing =
+            error.kind().is_transient() || error.kind() == ErrorKind::AgentNotFound;
         let mut has_changed = false;
         if let Some(call) = record.call.as_deref_mut().filter(|call| call.task_id.is_none())
             && let Some(task_id) = error.task_id()

@@ -98,7 +98,9 @@ impl Workflow {
             perform(&self.run, name, StepKind::Call, move |operation| async move {
                 if hops > MOST_HOPS {
                     let problem = format!("the request has passed through {MOST_HOPS} agents");
-                    return operation.finish_with_error(crate::StepErrorKind::Failed, problem).await;
+                    return operation
+                        .finish_with_error(crate::StepErrorKind::Failed, problem)
+                        .await;
                 }
                 let peers = options.peers.take().or_else(|| self.peers.clone()).unwrap_or_default();
                 exchange::run(operation, options, peers, peer, message).await
