@@ -8,7 +8,7 @@ use futures::stream::BoxStream;
 use hashlink::LinkedHashSet;
 use tokio::time::timeout;
 
-use super::driver::{Row, params};
+use super::driver::{Row, exists, params};
 use super::encoding::{decode_outcome, request_hash};
 use super::errors::{ReadResult, failure};
 use super::keys::{Key, next_tick};
@@ -23,17 +23,19 @@ fn task_of(row: &Row) -> sqlx::Result<StorageKey> {
 }
 
 pub(super) async fn due(replica: &Replica, now: Timestamp, limit: usize) -> ReadResult<DueTasks> {
-    let has_no_lease = "NOT EXISTS (SELECT 1 FROM a2a_leases WHERE task = d.task)";
+    let has_no_lease = format!("NOT {}", exists("a2a_leases WHERE task = d.task"));
+    let has_task = exists("a2a_tasks WHERE task = d.task");
     let sql = format!(
         "SELECT * FROM (SELECT owner, task_id, CAST(NULL AS BIGINT) FROM a2a_leases d
              WHERE agent = $1 AND {holder_is_gone} LIMIT $3) unfinished
          UNION ALL SELECT * FROM (SELECT owner, task_id, CAST(NULL AS BIGINT) FROM a2a_queue d
              WHERE agent = $1 AND {receiver_is_gone} AND {has_no_lease}
                  AND position = (SELECT MIN(position) FROM a2a_queue WHERE task = d.task)
-                 AND EXISTS (SELECT 1 FROM a2a_tasks WHERE task = d.task) LIMIT $3) queued
+                 AND {has_task} LIMIT $3) queued
          UNION ALL SELECT * FROM (SELECT owner, task_id, CAST(NULL AS BIGINT) FROM a2a_wake_ups d
              WHERE agent = $1 AND wake_at <= $2 AND {has_no_lease} ORDER BY wake_at LIMIT $3) woken
-         UNION ALL SELECT NULL, NULL, MIN(wake_at) FROM a2a_wake_ups WHERE agent = $1 AND wake_at > $2",
+         UNION ALL SELECT NULL, NULL, (SELECT wake_at FROM a2a_wake_ups
+             WHERE agent = $1 AND wake_at > $2 ORDER BY wake_at LIMIT 1)",
         holder_is_gone = replica.is_nobody("holder"),
         receiver_is_gone = replica.is_nobody("receiver"),
     );

@@ -200,7 +200,8 @@ pub(super) async fn changes(
          LEFT JOIN a2a_leases l ON l.task = t.task
          LEFT JOIN (SELECT first_version, events FROM a2a_journal
              WHERE task = $1 AND last_version > $2 AND first_version >= (
-                 SELECT MAX(first_version) FROM a2a_journal WHERE task = $1 AND first_version <= $2 + 1)
+                 SELECT first_version FROM a2a_journal WHERE task = $1 AND first_version <= $2 + 1
+                 ORDER BY first_version DESC LIMIT 1)
              ORDER BY first_version LIMIT $3) e ON true
          WHERE t.task = $1",
         version = version_of("$1")

@@ -2,7 +2,7 @@
 
 use a2akit_core::A2AError;
 
-use super::driver::params;
+use super::driver::{exists, params};
 use super::errors::ReadResult;
 use super::replica::Replica;
 use super::tasks::{sort_by_first_column, version_of};
@@ -34,15 +34,15 @@ pub(super) async fn claim(
 ) -> ReadResult<Vec<(StorageKey, Webhook)>> {
     // While another replica holds the task, a commit of its may be under way that does not see a
     // webhook which was just set or released. So such a webhook is not marked as checked yet.
-    let is_at_rest = replica
-        .database
-        .dialect
-        .pick("true", "NOT EXISTS (SELECT 1 FROM a2a_leases WHERE task = w.task)");
+    let is_held = exists("a2a_leases WHERE task = w.task");
+    let is_held = replica.database.dialect.pick("false", &is_held);
+    let of_task = |column| format!("(SELECT {column} FROM a2a_tasks WHERE task = w.task)");
     let sql = format!(
-        "SELECT w.webhook, w.task, w.changes, {version} - w.posted, t.owner, t.task_id
-         FROM a2a_webhooks w CROSS JOIN a2a_tasks t
-         WHERE w.agent = $1 AND w.changes > w.checked AND {nobody} AND t.task = w.task
-             AND t.owner IS NOT NULL AND (w.posted < {version} OR {is_at_rest}) LIMIT $2",
+        "SELECT webhook, task, changes, {version} - posted, {owner}, {task_id} FROM a2a_webhooks w
+         WHERE agent = $1 AND changes > checked AND {nobody} AND {owner} IS NOT NULL
+             AND (posted < {version} OR NOT {is_held}) LIMIT $2",
+        owner = of_task("owner"),
+        task_id = of_task("task_id"),
         version = version_of("w.task"),
         nobody = replica.is_nobody("w.holder"),
     );

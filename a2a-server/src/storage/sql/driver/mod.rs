@@ -21,7 +21,7 @@ use a2akit_core::A2AError;
 use sqlx::{AssertSqlSafe, Connection as _};
 
 pub(super) use self::row::Row;
-pub(super) use self::statement::{Param, Statement, params};
+pub(super) use self::statement::{Param, Statement, exists, params};
 use super::SqlOptions;
 
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);

@@ -18,7 +18,6 @@ pub(super) const DIALECT: Dialect = Dialect { is_postgres: true };
 
 /// Plans are kept, and one that was made for a new and empty table must not scan a full one.
 const SETTINGS: &str = "SET enable_seqscan = off; SET enable_bitmapscan = off;
-    SET enable_hashjoin = off; SET enable_mergejoin = off; SET enable_material = off;
     SET enable_sort = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
     SET default_transaction_isolation = 'read committed'";
 

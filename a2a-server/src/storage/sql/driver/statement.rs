@@ -66,6 +66,9 @@ impl<'a, const N: usize> From<&'a [u8; N]> for Param<'a> {
 ///
 /// - `{rows}` is a query that gives the rows, with the columns `column1`, `column2` and so on.
 /// - `{in_keys}` follows a column, and is true where that is among the rows, which have one value.
+///
+/// Join a table to the rows with `key BETWEEN column1 AND column1`. PostgreSQL keeps its plans, and
+/// for an equality it may plan to scan a table that is empty now and large later.
 pub(in crate::storage::sql) struct Statement<'a> {
     pub(super) sql: Cow<'static, str>,
     /// How many parameters a row has.
@@ -105,6 +108,12 @@ impl<'a> Statement<'a> {
         fill(output, if name == "rows" { Placeholder::Rows } else { Placeholder::InKeys });
         output.push_str(after);
     }
+}
+
+/// The SQL condition that a table has a row which matches, as in `exists("t WHERE key = u.key")`.
+/// The offset keeps PostgreSQL from making a join of it, whose plan may scan the table.
+pub(in crate::storage::sql) fn exists(table_and_condition: &str) -> String {
+    format!("EXISTS (SELECT 1 FROM {table_and_condition} LIMIT 1 OFFSET 0)")
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use super::CommitRows;
-use crate::storage::sql::driver::{Statement, params};
+use crate::storage::sql::driver::{Statement, exists, params};
 use crate::storage::sql::keys::{Key, unix_millis};
 use crate::storage::sql::replica::Replica;
 
@@ -46,11 +46,13 @@ pub(in crate::storage::sql) fn is_gone(replica: &Replica) -> String {
 pub(in crate::storage::sql) fn is_expired(replica: &Replica, now: &str) -> String {
     format!(
         "{now} - k.since > k.lifetime AND (COALESCE(k.outcome, '') <> '' OR {})
-         AND NOT EXISTS (SELECT 1 FROM a2a_leases l WHERE l.task = k.answered_task)
-         AND NOT EXISTS (SELECT 1 FROM a2a_wake_ups w WHERE w.task = k.answered_task)
-         AND NOT EXISTS (SELECT 1 FROM a2a_tasks t
-             WHERE t.task = k.answered_task AND {now} - t.tick / 1000000 <= k.lifetime)",
-        is_gone(replica)
+         AND NOT {} AND NOT {} AND NOT {}",
+        is_gone(replica),
+        exists("a2a_leases WHERE task = k.answered_task"),
+        exists("a2a_wake_ups WHERE task = k.answered_task"),
+        exists(&format!(
+            "a2a_tasks WHERE task = k.answered_task AND {now} - tick / 1000000 <= k.lifetime"
+        )),
     )
 }
 
@@ -67,7 +69,7 @@ pub(super) fn add_statements<'a>(
     });
     statements.push(Statement::new(
         "UPDATE a2a_idempotency_keys SET outcome = column2, answered_task = column3, since = column4
-         FROM ({rows}) answers WHERE retry_key = column1",
+         FROM ({rows}) answers WHERE retry_key BETWEEN column1 AND column1",
         answers,
     ));
     if writes.is_empty() {
@@ -100,7 +102,7 @@ pub(super) fn add_statements<'a>(
     );
     let take_over = format!(
         "UPDATE a2a_idempotency_keys AS k SET holder = column2, since = column3, claim = column4, outcome = ''
-         FROM ({{rows}}) wanted WHERE retry_key = column1 AND COALESCE(outcome, '') = ''
+         FROM ({{rows}}) wanted WHERE retry_key BETWEEN column1 AND column1 AND COALESCE(outcome, '') = ''
              AND (claim = column4 OR {}) RETURNING retry_key, ''",
         is_gone(replica)
     );
@@ -109,7 +111,7 @@ pub(super) fn add_statements<'a>(
     );
     let interrupt = format!(
         "UPDATE a2a_idempotency_keys SET holder = 0, outcome = '' FROM ({{rows}}) freed
-         WHERE retry_key = column1 AND holder = {fence} AND (outcome = '' OR outcome IS NULL AND column2 = 1)"
+         WHERE retry_key BETWEEN column1 AND column1 AND holder = {fence} AND (outcome = '' OR outcome IS NULL AND column2 = 1)"
     );
     statements.extend([
         Statement::new(claim, claims),

@@ -6,7 +6,7 @@ use a2akit_core::{Event, Id, TaskState, Timestamp};
 use hashlink::LinkedHashMap;
 
 use super::WebhookRow;
-use crate::storage::sql::driver::{Statement, params};
+use crate::storage::sql::driver::{Dialect, Statement, params};
 use crate::storage::sql::encoding::{encode_outcome, state_number};
 use crate::storage::sql::keys::{Key, hash, next_tick, webhook_key};
 use crate::storage::sql::lines::LineEncoder;
@@ -209,7 +209,7 @@ pub(super) fn add_statements<'a>(
     statements.extend(events(agent, commits));
     statements.push(counts.statement(agent, slot));
     statements.extend(messages(agent, commits));
-    statements.extend(entries(commits));
+    statements.extend(entries(replica.database.dialect, commits));
     statements.extend(wake_ups(agent, commits));
     statements.extend(queue(agent, replica.fence(), commits));
 }
@@ -294,7 +294,7 @@ fn messages<'a>(agent: &'a str, commits: &[&'a CommitRows]) -> [Statement<'a>; 2
     ]
 }
 
-fn entries<'a>(commits: &[&'a CommitRows]) -> [Statement<'a>; 2] {
+fn entries<'a>(dialect: Dialect, commits: &[&'a CommitRows]) -> [Statement<'a>; 2] {
     let (mut set, mut removed) = (Vec::new(), Vec::new());
     for &commit in commits {
         for (name_hash, (name, value)) in &commit.entries {
@@ -317,7 +317,11 @@ fn entries<'a>(commits: &[&'a CommitRows]) -> [Statement<'a>; 2] {
             set,
         ),
         Statement::new(
-            "DELETE FROM a2a_entries WHERE (task, name_hash) IN (SELECT column1, column2 FROM ({rows}) removed)",
+            dialect.pick(
+                "DELETE FROM a2a_entries WHERE (task, name_hash) IN (SELECT * FROM ({rows}))",
+                "DELETE FROM a2a_entries USING ({rows}) removed
+                 WHERE (task, name_hash) BETWEEN (column1, column2) AND (column1, column2)",
+            ),
             removed,
         ),
     ]

@@ -46,7 +46,7 @@ pub(super) fn add_statements<'a>(
 
         let leave_request = format!(
             "UPDATE a2a_leases SET cancel_request = column2 FROM ({{rows}}) requests
-             WHERE task = column1 AND cancel_request IS NULL AND NOT {holder}"
+             WHERE task BETWEEN column1 AND column1 AND cancel_request IS NULL AND NOT {holder}"
         );
         let cancels =
             requests.iter().filter_map(|&it| Some(params![&it.task, it.cancel_request.as_ref()?]));

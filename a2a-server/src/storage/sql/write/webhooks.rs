@@ -8,7 +8,7 @@ use a2akit_core::{A2AError, TaskPushNotificationConfig};
 use serde::Deserialize;
 
 use super::CommitRows;
-use crate::storage::sql::driver::{Statement, params};
+use crate::storage::sql::driver::{Statement, exists, params};
 use crate::storage::sql::encoding::{decode, encode};
 use crate::storage::sql::keys::Key;
 use crate::storage::sql::replica::Replica;
@@ -80,12 +80,9 @@ pub(super) fn add_statements<'a>(
     let added: Vec<_> = (commits.iter())
         .filter_map(|&commit| commit.webhook.as_ref().map(|(key, it)| row(key, &commit.task, it)))
         .collect();
-    let changed: Vec<_> = (commits.iter())
-        .filter(|commit| !commit.is_new_task && !commit.runs.is_empty())
-        .map(|&commit| {
-            params![&commit.task, commit.webhook.as_ref().map_or(&commit.task, |(key, _)| key)]
-        })
-        .collect();
+    let has_new_events = |commit: &&&CommitRows| !commit.is_new_task && !commit.runs.is_empty();
+    let changed: Vec<_> =
+        commits.iter().filter(has_new_events).map(|&commit| &commit.task).collect();
     // A commit gets a row back if it may have left a webhook unclaimed and behind.
     if !added.is_empty() {
         let sql = format!(
@@ -96,11 +93,11 @@ pub(super) fn add_statements<'a>(
     }
     if !changed.is_empty() {
         let sql = format!(
-            "UPDATE a2a_webhooks SET changes = changes + 1 FROM ({{rows}}) changed
-             WHERE task = column1 AND webhook <> column2 AND {} RETURNING task, ''",
+            "UPDATE a2a_webhooks SET changes = changes + 1
+             WHERE task {{in_keys}} AND {} RETURNING task, ''",
             replica.is_nobody("holder")
         );
-        statements.push(Statement::new(sql, changed));
+        statements.push(Statement::for_keys(sql, changed));
     }
     if writes.is_empty() {
         return;
@@ -123,25 +120,28 @@ pub(super) fn add_statements<'a>(
     let set_sql = format!(
         "INSERT INTO a2a_webhooks (webhook, task, agent, is_behind, is_v0_3, config, posted)
          SELECT column1, column2, column3, column4, column5, column6, {version} FROM ({{rows}}) new_webhooks
-         WHERE EXISTS (SELECT 1 FROM a2a_tasks WHERE task = column2) {UPSERT} RETURNING webhook, ''",
-        version = version_of("column2")
+         WHERE {has_task} {UPSERT} RETURNING webhook, ''",
+        version = version_of("column2"),
+ has_task = exists("a2a_tasks WHERE task = column2"),
     );
     // A row that another replica has locked is left for the next claim.
+    let is_unlocked =
+        format!("EXISTS (SELECT 1 FROM a2a_webhooks WHERE webhook = w.webhook {skip_locked})");
     let claim_sql = format!(
-        "UPDATE a2a_webhooks SET holder = {fence}, changes = changes + 1 WHERE webhook IN (
-             SELECT webhook FROM a2a_webhooks WHERE ({} OR holder = {fence}) AND webhook {{in_keys}} {skip_locked})
+        "UPDATE a2a_webhooks AS w SET holder = {fence}, changes = changes + 1
+         WHERE webhook {{in_keys}} AND ({} OR holder = {fence}) AND {is_unlocked}
          RETURNING webhook, {WEBHOOK_JSON}",
         replica.is_nobody("holder")
     );
     let check_sql = format!(
-        "UPDATE a2a_webhooks SET checked = column2 FROM ({{rows}}) counts
-         WHERE webhook = column1 AND checked < column2
-             AND EXISTS (SELECT 1 FROM a2a_webhooks WHERE webhook = column1 {skip_locked})"
+        "UPDATE a2a_webhooks AS w SET checked = column2 FROM ({{rows}}) counts
+         WHERE webhook BETWEEN column1 AND column1 AND checked < column2 AND {is_unlocked}"
     );
     let update_sql = format!(
         "UPDATE a2a_webhooks SET posted = column2, is_behind = column3,
              holder = CASE WHEN column4 = 1 THEN 0 ELSE holder END
-         FROM ({{rows}}) progress WHERE webhook = column1 AND holder = {fence} RETURNING webhook, {WEBHOOK_JSON}"
+         FROM ({{rows}}) progress WHERE webhook BETWEEN column1 AND column1 AND holder = {fence}
+         RETURNING webhook, {WEBHOOK_JSON}"
     );
     statements.extend([
         Statement::new(set_sql, set),
