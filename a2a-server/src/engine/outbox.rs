@@ -36,6 +36,8 @@ pub(super) struct Batch {
     pub(super) bytes: usize,
     /// Whether the task is to be read after the commit.
     pub(super) reads_task: bool,
+    /// How much of its history is wanted then.
+    pub(super) history_length: usize,
     number: u64,
     /// Whether later events belong in the next batch.
     is_sealed: bool,
@@ -211,6 +213,7 @@ impl Outbox {
                 commit,
                 bytes: 0,
                 reads_task: false,
+                history_length: usize::MAX,
                 number: self.opened,
                 is_sealed: false,
                 is_ignored: false,
@@ -227,7 +230,8 @@ impl Outbox {
         self.held = Held { lease, ..Held::default() };
         if let Some((stored, head)) = found {
             self.held.context = Some(StorageKey::new(self.task.owner(), &stored.task.context_id));
-            self.held.summary = Some(TaskSummary::new(&stored.task, stored.version));
+            let size = head.size.unwrap_or_else(|| stored.task.size());
+            self.held.summary = Some(TaskSummary::new(&stored.task, stored.version, size));
             self.held.has_wake_up = head.wake_at.is_some();
             self.held.private_bytes = head.entry_bytes;
         }
@@ -364,9 +368,11 @@ impl Outbox {
         let Some(state) = self.state() else { return };
         let is_due = |waiter: &mut Waiter| state.is_settled() || waiter.wait != Wait::UntilSettled;
         if let Some(waiter) = run.waiter.take_if(is_due) {
+            let history_length = run.turn.request.configuration.history_length;
             let batch = self.open();
             batch.waiter = Some((waiter, None));
             batch.reads_task = true;
+            batch.history_length = history_length.map_or(usize::MAX, |length| length as usize);
             batch.is_sealed = true;
         }
     }
@@ -490,7 +496,7 @@ impl Outbox {
         task.history.push(asked);
         task.history.extend(said);
 
-        let summary = TaskSummary::new(&task, 1);
+        let summary = TaskSummary::new(&task, 1, task.size());
         let size = summary.size();
         self.check_room(size.memory())?;
         self.held.summary = Some(summary);

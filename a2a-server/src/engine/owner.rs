@@ -211,7 +211,7 @@ impl Owner {
         &self,
         batch: Box<Batch>,
     ) -> Result<Option<Result<StoredTask, A2AError>>, A2AError> {
-        let Batch { mut commit, bytes, reads_task, .. } = *batch;
+        let Batch { mut commit, bytes, reads_task, history_length, .. } = *batch;
         let services = self.services();
         self.note_statuses(&mut commit);
         let has_readers = !commit.events.is_empty() && self.log.lock().has_readers();
@@ -230,7 +230,11 @@ impl Owner {
         if let Some((key, outcome)) = answer.map(|answer| *answer) {
             services.keys.resolve(&key, outcome);
         }
-        Ok(if reads_task { Some(services.stored(&self.key).await) } else { None })
+        if !reads_task {
+            return Ok(None);
+        }
+        let stored = services.storage().get_recent(&self.key, history_length).await;
+        Ok(Some(stored.and_then(|it| it.ok_or_else(|| A2AError::task_not_found(self.key.id())))))
     }
 
     /// Gives statuses their time, and counts them.

@@ -81,12 +81,12 @@ fn appended(chunk: &Artifact) -> Size {
 }
 
 impl TaskSummary {
-    pub(super) fn new(task: &Task, version: u64) -> Self {
+    pub(super) fn new(task: &Task, version: u64, size: Size) -> Self {
         let entry = |it: &Artifact| (it.artifact_id.clone(), ArtifactSizes::of(it));
         Self {
             state: task.state(),
             version,
-            size: task.size(),
+            size,
             status_size: task.status.size(),
             metadata: Merged::of(&task.metadata),
             artifacts: task.artifacts.iter().map(entry).collect(),

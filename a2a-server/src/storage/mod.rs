@@ -48,6 +48,16 @@ pub trait Storage: Send + Sync + 'static {
     /// The task, with every event that has been committed.
     async fn get(&self, task: &StorageKey) -> Result<Option<StoredTask>, A2AError>;
 
+    /// As [`get`](Self::get), where the history may lack all but its latest `history_length`
+    /// messages. That spares a copy of a long history while a turn still holds an earlier version.
+    async fn get_recent(
+        &self,
+        task: &StorageKey,
+        _history_length: usize,
+    ) -> Result<Option<StoredTask>, A2AError> {
+        self.get(task).await
+    }
+
     /// What the store has about a task apart from its content.
     async fn head(&self, task: &StorageKey) -> Result<Option<TaskHead>, A2AError>;
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use a2akit_core::{Event, Id, Task, TaskState, Timestamp};
+use a2akit_core::{Event, Id, Size, Task, TaskState, Timestamp};
 
 use super::StorageKey;
 
@@ -20,6 +20,8 @@ pub struct StoredTask {
 pub struct TaskHead {
     /// How many events have been appended to it.
     pub version: u64,
+    /// The [size](super::Commit::size) that was given with the latest of them, if the store has it.
+    pub size: Option<Size>,
     /// The length of all its private entries' keys and values.
     pub entry_bytes: usize,
     /// When it is to be woken.

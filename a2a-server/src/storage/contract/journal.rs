@@ -12,7 +12,8 @@ async fn head(store: &dyn Storage, task: &TestTask) -> TaskHead {
 
 pub(super) async fn entries_keep_their_order(store: &dyn Storage) {
     let mut task = TestTask::begin(store, "entries", "c").await;
-    assert_eq!(head(store, &task).await, TaskHead { version: 1, ..TaskHead::default() });
+    let new = TaskHead { size: None, ..head(store, &task).await };
+    assert_eq!(new, TaskHead { version: 1, ..TaskHead::default() });
     let long_key = format!("step/\0天気%{}", "k".repeat(9000));
     let mut expected: Vec<(String, String)> = Vec::new();
     let many = (0..150).rev().map(|index| (format!("step/{index}"), Some(index.to_string())));

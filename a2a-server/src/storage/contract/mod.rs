@@ -34,6 +34,7 @@ pub async fn check<S: Storage>(open: impl AsyncFn(&str) -> Arc<S>) {
     let open = async |name: &str| open(name).await as Arc<dyn Storage>;
     let (store, other_agent) = (open(&Id::random()).await, open(&Id::random()).await);
     tasks::events_make_the_task(&*store).await;
+    tasks::a_reader_keeps_the_task_that_it_got(&*store).await;
     tasks::messages_come_back_in_order(&*store).await;
     tasks::large_messages_come_back_whole(&*store).await;
     tasks::callers_and_agents_are_apart(&*store, &*other_agent).await;

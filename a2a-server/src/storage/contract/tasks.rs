@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use a2akit_core::TaskState::*;
-use a2akit_core::{Artifact, Id, Message, Part, TaskArtifactUpdateEvent, TaskStatusUpdateEvent};
+use a2akit_core::{
+    Artifact, Id, Message, Part, Task, TaskArtifactUpdateEvent, TaskStatusUpdateEvent,
+};
 use serde_json::json;
 
 use super::listing::all_pages;
@@ -54,6 +56,28 @@ pub(super) async fn events_make_the_task(store: &dyn Storage) {
             .for_each(|it| it.artifacts.clone_from(&task.expected.artifacts));
         assert_eq!(listed, std::slice::from_ref(&task.expected));
     }
+}
+
+pub(super) async fn a_reader_keeps_the_task_that_it_got(store: &dyn Storage) {
+    let mut task = TestTask::begin(store, "readers", "c").await;
+    for history_length in [0, 1, 3, 99] {
+        let (held, as_it_was) =
+            (store.get(&task.key).await.unwrap().unwrap().task, task.expected.clone());
+        let question = status(InputRequired, 1).message(Message::agent("More?"));
+        let events = vec![
+            Message::user("More").into(),
+            chunk("a"),
+            TaskStatusUpdateEvent::new(question).into(),
+        ];
+        task.write(store, events, |_| {}).await;
+
+        let recent = store.get_recent(&task.key, history_length).await.unwrap().unwrap();
+        let (history, whole) = (&recent.task.history, &task.expected.history);
+        assert!(history.len() >= history_length.min(whole.len()) && whole.ends_with(history));
+        assert_eq!(Task { history: whole.clone(), ..Task::clone(&recent.task) }, task.expected);
+        assert_eq!((&*held, recent.version), (&as_it_was, task.version()));
+    }
+    task.assert_is_in(store).await;
 }
 
 pub(super) async fn messages_come_back_in_order(store: &dyn Storage) {

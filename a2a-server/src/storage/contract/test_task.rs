@@ -97,6 +97,8 @@ impl TestTask {
     }
 
     pub(super) async fn assert_is_in(&self, store: &dyn Storage) {
+        let size = store.head(&self.key).await.unwrap().expect("the task is found").size;
+        assert!(size.is_none_or(|size| size.memory() == self.expected.size().memory()));
         let stored = store.get(&self.key).await.unwrap().expect("the task is found");
         assert_eq!((&*stored.task, stored.version), (&self.expected, self.events.len() as u64));
     }

@@ -41,13 +41,13 @@ impl Journal {
         self.queue.retain(|message| !dequeued.contains(&message.id));
     }
 
-    pub(super) fn head(&self, version: u64) -> TaskHead {
+    pub(super) fn head(&self) -> TaskHead {
         TaskHead {
-            version,
             entry_bytes: self.entry_bytes,
             wake_at: self.wake_at,
             queue: self.queue.iter().map(|message| message.id.clone()).collect(),
             first_queued: self.queue.first().map(|message| message.request.clone()),
+            ..TaskHead::default()
         }
     }
 

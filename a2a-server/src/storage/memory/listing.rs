@@ -76,7 +76,7 @@ pub(super) fn page(store: &InMemoryStorage, query: &TaskQuery) -> Result<TaskPag
     let has_more = matches.latest.len() > query.page_size;
     let fetch = |(owner, listed): (Id, Listed)| {
         let key = StorageKey::new(&owner, &listed.task_id);
-        let task = store.tasks.of(&key).find(&key)?.task;
+        let task = store.tasks.of(&key).find(&key, usize::MAX)?.task;
         Some(ListedTask { task, owner: Some(owner), page_token: listed.position.token() })
     };
     let tasks = matches.latest.into_iter().take(query.page_size).filter_map(fetch).collect();

@@ -269,11 +269,19 @@ impl Storage for InMemoryStorage {
     }
 
     async fn get(&self, task: &StorageKey) -> Result<Option<StoredTask>, A2AError> {
-        Ok(self.tasks.of(task).find(task))
+        Ok(self.tasks.of(task).find(task, usize::MAX))
+    }
+
+    async fn get_recent(
+        &self,
+        task: &StorageKey,
+        history_length: usize,
+    ) -> Result<Option<StoredTask>, A2AError> {
+        Ok(self.tasks.of(task).find(task, history_length))
     }
 
     async fn head(&self, task: &StorageKey) -> Result<Option<TaskHead>, A2AError> {
-        Ok(self.read_journal(task, Journal::head))
+        Ok(self.tasks.of(task).record(task).map(Record::head))
     }
 
     async fn entries(

@@ -1,8 +1,9 @@
 //! One task as the store holds it.
 
-use a2akit_core::{Id, TaskState};
+use a2akit_core::{Id, Size, TaskState};
 
 use super::journal::Journal;
+use crate::storage::TaskHead;
 use crate::storage::page_cursor::PageCursor;
 use crate::storage::task_builder::TaskBuilder;
 
@@ -27,7 +28,7 @@ pub(super) enum Body {
 #[derive(Default)]
 pub(super) struct Whole {
     pub(super) builder: TaskBuilder,
-    pub(super) bytes: usize,
+    pub(super) size: Size,
 }
 
 /// Decides whether and when a task may be dropped.
@@ -63,9 +64,18 @@ impl Record {
         }
     }
 
+    pub(super) fn head(&self) -> TaskHead {
+        let size = match &self.body {
+            Body::Whole(whole) => Some(whole.size),
+            Body::Packed(_) => None,
+        };
+        let journal = self.journal.as_deref().map(Journal::head).unwrap_or_default();
+        TaskHead { version: self.version, size, ..journal }
+    }
+
     pub(super) fn bytes(&self) -> usize {
         let body = match &self.body {
-            Body::Whole(whole) => size_of::<Whole>() + whole.bytes,
+            Body::Whole(whole) => size_of::<Whole>() + whole.size.memory(),
             Body::Packed(bytes) => bytes.len(),
         };
         RECORD_BYTES + body + self.journal.as_deref().map_or(0, Journal::bytes)

@@ -53,12 +53,12 @@ impl TaskShard {
         self.owners.get(key.owner())?.get(key)
     }
 
-    pub(super) fn find(&mut self, key: &StorageKey) -> Option<StoredTask> {
+    pub(super) fn find(&mut self, key: &StorageKey, history_length: usize) -> Option<StoredTask> {
         let record = self.owners.get_mut(key.owner())?.get_mut(key)?;
         let (tick, version) = (record.position.tick, record.version);
         let bytes = match &mut record.body {
             Body::Whole(whole) => {
-                return Some(StoredTask { task: whole.builder.task().clone(), version });
+                return Some(StoredTask { task: whole.builder.recent(history_length), version });
             }
             Body::Packed(bytes) => bytes,
         };
@@ -161,7 +161,7 @@ pub(super) fn apply_events(
     for event in events {
         whole.builder.apply(event);
     }
-    whole.bytes = size.memory();
+    whole.size = size;
     if record.state.is_terminal() && is_worth_packing(size) {
         let task = whole.builder.task().clone();
         record.body = Body::Packed(pack(&*task, size, [key.id(), &record.context_id]));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use a2akit_core::{Event, Measure};
 use hashlink::LinkedHashMap;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use tokio::time::Instant;
 
 use super::keys::Key;
@@ -50,7 +50,11 @@ impl Snapshot {
     }
 
     pub(super) fn read(&mut self) -> StoredTask {
-        StoredTask { task: self.builder.task().clone(), version: self.version }
+        self.read_recent(usize::MAX)
+    }
+
+    fn read_recent(&mut self, history_length: usize) -> StoredTask {
+        StoredTask { task: self.builder.recent(history_length), version: self.version }
     }
 }
 
@@ -69,32 +73,33 @@ struct State {
 
 impl CachedTask {
     /// The task, if it is known to have no later event.
-    pub(super) fn if_current(&self) -> Option<StoredTask> {
+    pub(super) fn if_current(&self, history_length: usize) -> Option<StoredTask> {
         let state = &mut *self.state.lock();
         state.trusted_until.filter(|until| Instant::now() < *until)?;
-        state.snapshot.as_mut().map(Snapshot::read)
+        state.snapshot.as_mut().map(|snapshot| snapshot.read_recent(history_length))
     }
 
-    /// The version and the creation tick of what is cached.
-    pub(super) fn position(&self) -> Option<(u64, i64)> {
-        self.state.lock().snapshot.as_ref().map(|it| (it.version, it.created))
+    pub(super) fn read(&self, history_length: usize) -> Option<StoredTask> {
+        self.state.lock().snapshot.as_mut().map(|snapshot| snapshot.read_recent(history_length))
     }
 
-    /// Adds runs of events that were read after its position, and gives the task.
-    pub(super) fn add_tail(
-        &self,
-        created: i64,
-        runs: Vec<(Vec<Event>, u64)>,
-    ) -> Option<StoredTask> {
+    pub(super) fn version(&self) -> Option<u64> {
+        self.state.lock().snapshot.as_ref().map(|it| it.version)
+    }
+
+    /// Adds runs of events that were read after its version, unless they are another task's.
+    pub(super) fn add_tail(&self, created: i64, runs: Vec<(Vec<Event>, u64)>) -> bool {
         let mut state = self.state.lock();
-        let snapshot = state.snapshot.as_mut().filter(|it| it.created == created)?;
+        let Some(snapshot) = state.snapshot.as_mut().filter(|it| it.created == created) else {
+            return false;
+        };
         for (events, last_version) in runs {
             if last_version > snapshot.version {
                 snapshot.bytes += events.iter().map(|event| event.size().memory()).sum::<usize>();
                 snapshot.add(events, last_version);
             }
         }
-        Some(snapshot.read())
+        true
     }
 
     pub(super) fn replace(&self, snapshot: Snapshot) {
@@ -132,11 +137,14 @@ struct Entries {
 impl TaskCache {
     /// The task's entry, which is empty if it is new. Call [`count`](Self::count) afterwards.
     pub(super) fn entry(&self, task: Key) -> Arc<CachedTask> {
-        let tasks = &mut self.0.lock().tasks;
-        match tasks.to_back(&task) {
-            Some((cached, _)) => cached.clone(),
-            None => tasks.entry(task).or_insert_with(Default::default).0.clone(),
+        let mut entries = self.0.lock();
+        if let Some((cached, _)) = entries.tasks.to_back(&task) {
+            return cached.clone();
         }
+        let cached = Arc::<CachedTask>::default();
+        entries.tasks.insert(task, (cached.clone(), 0));
+        Self::make_room(entries);
+        cached
     }
 
     fn get(&self, task: &Key) -> Option<Arc<CachedTask>> {
@@ -149,18 +157,24 @@ impl TaskCache {
         if bytes == 0 || bytes > MAX_BYTES {
             return self.forget(task);
         }
-        // They are freed after the lock is.
-        let mut dropped = Vec::new();
-        let entries = &mut *self.0.lock();
+        let mut entries = self.0.lock();
         if let Some((_, counted)) = entries.tasks.get_mut(task) {
-            entries.bytes = entries.bytes + bytes - std::mem::replace(counted, bytes);
+            let earlier = std::mem::replace(counted, bytes);
+            entries.bytes = entries.bytes + bytes - earlier;
         }
+        Self::make_room(entries);
+    }
+
+    fn make_room(mut entries: MutexGuard<'_, Entries>) {
+        let mut dropped = Vec::new();
         while (entries.bytes > MAX_BYTES || entries.tasks.len() > MAX_TASKS)
             && let Some((_, (oldest, bytes))) = entries.tasks.pop_front()
         {
             entries.bytes -= bytes;
             dropped.push(oldest);
         }
+        // Freeing a large task takes a while, so the lock goes first.
+        drop(entries);
     }
 
     /// Called before a commit with events is sent, whose outcome may never be known.

@@ -156,8 +156,16 @@ impl Storage for SqlStorage {
     }
 
     async fn get(&self, task: &StorageKey) -> Result<Option<StoredTask>, A2AError> {
+        self.get_recent(task, usize::MAX).await
+    }
+
+    async fn get_recent(
+        &self,
+        task: &StorageKey,
+        history_length: usize,
+    ) -> Result<Option<StoredTask>, A2AError> {
         self.unnamed_owners.note(&self.replica, task.owner());
-        Ok(tasks::get(&self.replica, task).await?)
+        Ok(tasks::get(&self.replica, task, history_length).await?)
     }
 
     async fn head(&self, task: &StorageKey) -> Result<Option<TaskHead>, A2AError> {

@@ -1,6 +1,6 @@
 //! Reading a task: from the cache or its snapshot, plus the events that follow.
 
-use a2akit_core::{A2AError, Event, EventRef, Timestamp};
+use a2akit_core::{A2AError, Event, EventRef, Size, Timestamp};
 
 use super::cache::{CachedTask, Snapshot};
 use super::database::Database;
@@ -26,45 +26,43 @@ pub(super) fn version_of(task: &str) -> String {
     )
 }
 
-pub(super) async fn get(replica: &Replica, task: &StorageKey) -> ReadResult<Option<StoredTask>> {
+pub(super) async fn get(
+    replica: &Replica,
+    task: &StorageKey,
+    history_length: usize,
+) -> ReadResult<Option<StoredTask>> {
     let key = replica.agent.task(task);
     let cached = replica.cache.entry(key);
-    if let Some(stored) = cached.if_current() {
+    if let Some(stored) = cached.if_current(history_length) {
         return Ok(Some(stored));
     }
     let _reading = cached.reading.lock().await;
     let _share = replica.database.share_of(task.owner()).await;
-    let stored = read_into(&replica.database, &key, &cached).await;
-    match &stored {
-        Ok(None) => replica.cache.forget(&key),
+    let is_found = refresh(&replica.database, &key, &cached).await;
+    match is_found {
+        Ok(false) => replica.cache.forget(&key),
         _ => replica.cache.count(&key, &cached),
     }
-    stored
+    Ok(if is_found? { cached.read(history_length) } else { None })
 }
 
-async fn read_into(
-    database: &Database,
-    key: &Key,
-    cached: &CachedTask,
-) -> ReadResult<Option<StoredTask>> {
-    if let Some((version, created)) = cached.position() {
+/// Brings a cached task up to date, and tells whether the task is there.
+async fn refresh(database: &Database, key: &Key, cached: &CachedTask) -> ReadResult<bool> {
+    if let Some(version) = cached.version() {
         let mut journal = JournalReader::new(database, key, version, Source::Events);
-        while let Some(page) = journal.next_page().await? {
-            let stored =
-                cached.add_tail(page.created, page.runs).filter(|_| page.created == created);
-            match stored {
-                Some(stored) if !page.has_more => return Ok(Some(stored)),
-                Some(_) => {}
-                None => break,
+        while let Some(page) = journal.next_page().await?
+            && cached.add_tail(page.created, page.runs)
+        {
+            if !page.has_more {
+                return Ok(true);
             }
         }
     }
-    let Some(mut snapshot) = load(database, key, Source::SnapshotAndEvents).await? else {
-        return Ok(None);
+    let Some(snapshot) = load(database, key, Source::SnapshotAndEvents).await? else {
+        return Ok(false);
     };
-    let stored = snapshot.read();
     cached.replace(snapshot);
-    Ok(Some(stored))
+    Ok(true)
 }
 
 /// What a task is made from.
@@ -226,15 +224,20 @@ pub(super) async fn head(replica: &Replica, task: &StorageKey) -> ReadResult<Opt
         "SELECT q.position, q.id, {version},
              (SELECT CAST(COALESCE(SUM(bytes), 0) AS BIGINT) FROM a2a_entries WHERE task = $1),
              (SELECT wake_at FROM a2a_wake_ups WHERE task = $1),
-             CASE WHEN q.position = (SELECT MIN(position) FROM a2a_queue WHERE task = $1) THEN q.request END
+             CASE WHEN q.position = (SELECT MIN(position) FROM a2a_queue WHERE task = $1) THEN q.request END,
+             t.version, t.bytes, t.items
          FROM a2a_tasks t LEFT JOIN a2a_queue q ON q.task = t.task WHERE t.task = $1",
         version = version_of("$1")
     );
     let mut rows = replica.database.query(&sql, &params![&replica.agent.task(task)]).await?;
     sort_by_first_column(&mut rows)?;
     let Some(first) = rows.first() else { return Ok(None) };
+    let version = first.unsigned(2)?;
+    let size =
+        Size { bytes: first.unsigned(7)? as usize, items: first.unsigned(8)? as usize, depth: 0 };
     let mut head = TaskHead {
-        version: first.unsigned(2)?,
+        version,
+        size: (first.unsigned(6)? == version).then_some(size),
         entry_bytes: first.unsigned(3)? as usize,
         wake_at: first.optional_integer(4)?.and_then(Timestamp::from_unix_millis),
         queue: Vec::new(),

@@ -38,7 +38,7 @@ CREATE TABLE a2a_named_leases (
 
 -- What listing needs. A row changes only with its task's status. The hashes leave the caller out,
 -- for operators. `created` tells a task from an expired one that had its id. The owner of a task
--- from schema 1 is NULL until that caller is seen again.
+-- from schema 1 is NULL until that caller is seen again. `bytes` and `items` are its size at `version`.
 CREATE TABLE a2a_tasks (
     task {bytes} PRIMARY KEY,
     agent TEXT NOT NULL,
@@ -50,7 +50,9 @@ CREATE TABLE a2a_tasks (
     status_time BIGINT NOT NULL,
     tick BIGINT NOT NULL,
     created BIGINT NOT NULL,
+    version BIGINT NOT NULL DEFAULT 0,
     bytes BIGINT NOT NULL,
+    items BIGINT NOT NULL DEFAULT 0,
     owner {bytes},
     task_id {bytes} NOT NULL
 ) {clustered};

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use a2akit_core::{Event, Id, TaskState, Timestamp};
+use a2akit_core::{Event, Id, Size, TaskState, Timestamp};
 use hashlink::LinkedHashMap;
 
 use super::WebhookRow;
@@ -53,7 +53,8 @@ struct StatusRow {
     earlier_state: Option<TaskState>,
     state: TaskState,
     time: i64,
-    task_bytes: usize,
+    version: u64,
+    size: Size,
 }
 
 /// Events that share a row.
@@ -111,7 +112,8 @@ impl CommitRows {
             earlier_state: commit.earlier_state,
             state: status.state,
             time: status.timestamp.map_or(0, Timestamp::unix_millis),
-            task_bytes: commit.size.bytes,
+            version: commit.version + commit.events.len() as u64,
+            size: commit.size,
         });
         let mut encoder = LineEncoder::new(&context);
         let runs = runs_of(&commit.events, commit.version, &mut encoder);
@@ -243,7 +245,9 @@ fn events<'a>(agent: &'a str, commits: &[&'a CommitRows]) -> [Statement<'a>; 3] 
             status.time,
             commit.tick,
             commit.tick,
-            status.task_bytes,
+            status.version,
+            status.size.bytes,
+            status.size.items,
             name.owner().as_bytes(),
             name.id().as_bytes()
         ])
@@ -262,9 +266,10 @@ fn events<'a>(agent: &'a str, commits: &[&'a CommitRows]) -> [Statement<'a>; 3] 
         ),
         Statement::new(
             "INSERT INTO a2a_tasks (task, agent, scope, context, id_hash, context_hash, state, status_time,
-                 tick, created, bytes, owner, task_id) {rows}
+                 tick, created, version, bytes, items, owner, task_id) {rows}
              ON CONFLICT (task) DO UPDATE SET state = excluded.state, status_time = excluded.status_time,
-                 tick = excluded.tick, bytes = excluded.bytes, owner = excluded.owner",
+                 tick = excluded.tick, version = excluded.version, bytes = excluded.bytes,
+                 items = excluded.items, owner = excluded.owner",
             statuses,
         ),
     ]
