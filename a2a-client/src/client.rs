@@ -262,9 +262,31 @@ impl A2AClient {
         mut request: SendMessageRequest,
     ) -> Result<(SendMessageResponse, Arc<Peer>), A2AError> {
         request.configuration.return_immediately = false;
-        let answer_id = answer_id(&request);
-        let (reply, peer) = self.send(request).await?;
+        let (answer_id, message_id) = (answer_id(&request), request.message.message_id.clone());
+        let (reply, peer) = match self.send(request).await {
+            Ok(sent) => sent,
+            Err(error) => self.task_that_took(&message_id, &error).await.ok_or(error)?,
+        };
         Ok((self.until_settled(reply, &peer, answer_id).await?, peer))
+    }
+
+    /// The task of a send whose outcome is unknown, as at a deploy, if its history shows that the
+    /// message has had its turn. Calls through a broker have looked for their task already.
+    async fn task_that_took(
+        &self,
+        message_id: &Id,
+        error: &A2AError,
+    ) -> Option<(SendMessageResponse, Arc<Peer>)> {
+        if error.kind() != ErrorKind::OutcomeUnknown || self.route.peer().is_on_broker() {
+            return None;
+        }
+        let request = Request::GetTask(error.task_id()?.into());
+        let (task, peer) = self.route.call(request, Call::unary::<Task>).await.ok()?;
+        if !task.history.iter().any(|message| message.message_id == *message_id) {
+            return None;
+        }
+        self.route.note_answer([Some(&task.id), Some(&task.context_id)], &peer);
+        Some((SendMessageResponse::Task(task), peer))
     }
 
     /// Follows a task that was given early. `answer_id` is the message's, if it continues the task.

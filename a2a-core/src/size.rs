@@ -138,7 +138,8 @@ impl Measure for Value {
             }
             Value::Null | Value::Bool(_) => Size::new(6, 0),
         };
-        content + Size::new(0, items_for::<Self>())
+        // A list or a map that has just grown has room for twice its values.
+        content + Size::new(0, (2 * size_of::<Self>()).div_ceil(BYTES_PER_ITEM))
     }
 }
 

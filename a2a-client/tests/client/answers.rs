@@ -156,3 +156,28 @@ async fn only_a_streaming_send_asks_for_progress_and_only_where_it_is_offered() 
         [&format!("urn:mine,{PROGRESS_EXTENSION}"), "urn:mine", "urn:mine", "urn:mine"]
     );
 }
+
+#[tokio::test]
+async fn ask_follows_a_task_of_unknown_outcome_only_if_its_message_is_there() {
+    let agent = FakeAgent::start(|request, _| {
+        let mut reply = Vec::new();
+        if request.method() == "SendMessage" {
+            let error = A2AError::new(ErrorKind::OutcomeUnknown, "stopping").with_task_id("ours");
+            a2akit_core::jsonrpc::write_error(&mut reply, "1", &error);
+            return reply.into_response();
+        }
+        let mut stored = task("ours", "COMPLETED");
+        stored["history"] = json!([
+            {"messageId": "taken", "role": "ROLE_USER", "parts": [{"text": "hi"}]},
+            {"messageId": "m", "role": "ROLE_AGENT", "parts": [{"text": "Hello"}]},
+        ]);
+        Json(json!({"result": stored})).into_response()
+    })
+    .await;
+    let client = A2AClient::new(agent.card()).await.unwrap();
+    let message = |id: &str| Message { message_id: id.into(), ..Message::user("hi") };
+    assert_eq!(client.ask(message("taken")).await.unwrap().text(), "Hello");
+    assert_eq!(client.ask(message("lost")).await.unwrap_err().kind(), ErrorKind::OutcomeUnknown);
+    let sends = agent.received().iter().filter(|it| it.method() == "SendMessage").count();
+    assert_eq!(sends, 2);
+}
