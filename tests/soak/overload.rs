@@ -1,7 +1,7 @@
 //! Callers who together ask for several times the memory that the agent may have.
 //!
 //! The limits, the load and the cap are a sixteenth of their real sizes. `A2A_OVERLOAD_SCALE=1` runs
-//! the `scripted` example with its default settings under a cap of 2 GiB, and needs `--release`.
+//! the `scripted` example with its default settings under a cap of 2 GiB. It takes minutes.
 
 use std::time::Duration;
 
@@ -46,6 +46,14 @@ impl Load {
         request.header("A2A-Version", "1.0").header("Content-Type", "application/json")
     }
 
+    /// Sends one file after another, until the store has had more than it can hold.
+    async fn fill_the_store(&self) {
+        let upload = send("task", &self.file(28 * MIB), "");
+        for _ in 0..55 {
+            assert_eq!(self.flood("uploader", upload.clone(), 1).await, 1);
+        }
+    }
+
     /// Gives the responses whose headers come at once, and never reads their bodies.
     async fn slow_readers(&self) -> Vec<reqwest::Response> {
         let large = self.post(&self.http1, "reader", send("ask", &self.file(27 * MIB), ""));
@@ -58,7 +66,13 @@ impl Load {
                 requests.extend((0..65).map(|_| self.post(http, "reader", body.clone()).send()));
             }
         }
-        join_all(requests).await.into_iter().map(Result::unwrap).collect()
+        let echo = send("echo", &self.file(28 * MIB), "");
+        let mut unread_echoes = Vec::new();
+        for _ in 0..3 {
+            unread_echoes.extend(self.post(&self.http1, "reader", echo.clone()).send().await);
+        }
+        let unread = join_all(requests).await.into_iter().map(Result::unwrap);
+        unread.chain(unread_echoes).collect()
     }
 
     /// Sends the same request many times at once, and gives how many of them ran.
@@ -74,17 +88,19 @@ impl Load {
         join_all((0..count).map(one)).await.into_iter().filter(|has_run| *has_run).count()
     }
 
-    /// Large files, many parts, many keys of metadata, and JSON rows: alone, and then all at once.
+    /// Large files, many parts, swelling metadata and JSON rows: alone, and then all at once.
     async fn floods(&self) {
         let repeated = |count: usize, item: fn(usize) -> String| -> String {
             (0..count / self.scale).map(item).collect()
         };
         let rows = repeated(600_000, |row| format!(r#"{{"id":{row},"name":"row","ok":true}},"#));
         let keys = repeated(300_000, |key| format!(r#""{key}":0,"#));
+        let objects = repeated(120_000, |_| r#"{"":0},"#.into());
         let floods = [
             ("uploader", send("task", &self.file(28 * MIB), ""), 50),
             ("parts", send("task", &repeated(200_000, |_| r#",{"text":"x"}"#.into()), ""), 20),
             ("parts", send("task", "", &format!(r#"{keys}"":0"#)), 20),
+            ("parts", send("task", "", &format!(r#""rows":[{objects}0]"#)), 20),
             ("rows", send("ask", &format!(r#",{{"data":[{rows}0]}}"#), ""), 20),
         ];
         for (caller, body, count) in &floods {
@@ -123,6 +139,7 @@ async fn no_mix_of_large_calls_ends_the_server_or_shuts_out_a_second_caller() {
     let load = Load { url: agent.url().await, scale, http1, http2 };
 
     let overload = async {
+        load.fill_the_store().await;
         let (unread, ()) = tokio::join!(load.slow_readers(), load.floods());
         assert!(unread.iter().any(|response| response.status() == 503));
         drop(unread);
