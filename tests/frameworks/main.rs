@@ -36,7 +36,6 @@ const UNMARKED_FAILURE: &[&str] = &["the model*"];
 async fn adk() {
     let judge = Judge::new(&[
         ("executor stream #stream", &["is."]),
-        ("theirs * #ask", &["*Which country?*", "France has Paris."]),
         ("theirs * #fail", &["[error: *Agent execution failed*]"]),
     ]);
     judge.both_directions(Framework::start("adk").await).await;
@@ -59,7 +58,6 @@ async fn crewai() {
 async fn langgraph() {
     let framework = Framework::start("langgraph").await;
     let mut judge = Judge::new(&[
-        ("theirs * #ask", &["*Which country?*", "France has Paris."]),
         ("theirs * #file", &["[error: *Unsupported part type*]"]),
         ("theirs send #fail", &["[error: *Error executing assistant*]"]),
     ]);
