@@ -1,6 +1,7 @@
 //! Calls through a broker, when things are slow, large or broken.
 
 mod deploys;
+mod faults;
 
 use std::time::Duration;
 

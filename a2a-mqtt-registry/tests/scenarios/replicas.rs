@@ -69,14 +69,27 @@ async fn only_the_replica_with_the_lease_takes_the_address() {
     assert_eq!([holder.state(), successor.state()], [Registered, StandingBy]);
 
     // That nothing happens has no event, so this outlasts the longest wait before a takeover.
-    leave(holder, OthersRemain).await;
     let mut recorder = recorder(&port).await;
-    sleep(Duration::from_secs(4)).await;
+    sleep(Duration::from_secs(5)).await;
     assert_eq!(recorder.exchange([]).await, []);
 
     grant.send_replace(true);
+    leave(holder, OthersRemain).await;
     reaches(&successor, Registered).await;
     assert_eq!((&*port.retained_name().await, other.state()), ("Successor", StandingBy));
+}
+
+#[tokio::test]
+async fn a_replica_steps_in_while_the_holder_of_the_lease_cannot_reach_the_broker() {
+    let (port, _broker) = broker().await;
+    let proxy = Proxy::to(&port).await;
+    let (holder, _held) = leased(&proxy.url, "Holder", true).await;
+    let (other, _never) = leased(&port.url(), "Other", false).await;
+    proxy.cut().await;
+    reaches(&other, Registered).await;
+    proxy.mend();
+    reaches(&holder, StandingBy).await;
+    assert_eq!(port.retained_name().await, "Other");
 }
 
 #[tokio::test]

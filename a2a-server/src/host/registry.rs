@@ -2,24 +2,33 @@
 
 use std::sync::Arc;
 
-use a2akit_core::A2AError;
+use a2akit_core::{A2AError, Id};
 use a2akit_mqtt_registry::{AgentAddress, Departure, Registration, RegistrationOptions};
 use async_trait::async_trait;
 use futures::FutureExt;
 use futures::future::join_all;
+use tokio::sync::watch;
+use tokio::task::JoinSet;
 
 use super::Host;
 use crate::binding::mqtt::MqttBinding;
 use crate::endpoint::Endpoint;
 
-/// The processes that serve one agent under one address.
+/// The processes that serve one agent from one task store. A lease in the store chooses which of them
+/// holds the agent's address. A process that has a store to itself always has the lease.
 #[async_trait]
 pub(crate) trait Replicas: Send + Sync {
-    /// Counts this process among them.
-    async fn join(&self, address: &AgentAddress);
+    /// An id that they all have, and no other process.
+    fn store_id(&self) -> Option<Id>;
 
-    /// Says that this process is going, and learns whether it is the last.
-    async fn leave(&self) -> Departure;
+    /// Counts this process among them, and tells whether it has the lease.
+    async fn join(&self, address: &AgentAddress) -> bool;
+
+    /// Returns once it is no longer true that this process has the lease, or lacks it.
+    async fn lease_changed(&self, address: &AgentAddress, has_lease: bool);
+
+    /// Gives the lease up, and learns whether this process is the last.
+    async fn leave(&self, address: &AgentAddress) -> Departure;
 }
 
 /// How one agent is to be registered.
@@ -30,9 +39,47 @@ pub(crate) struct Registry {
     pub(crate) replicas: Option<Arc<dyn Replicas>>,
 }
 
+/// What a running registration was started from.
+struct Started {
+    registry: Registry,
+    /// The task that tells the registration of changes to the lease.
+    lease_follower: JoinSet<()>,
+}
+
+impl Started {
+    async fn join(mut registry: Registry) -> Self {
+        let mut lease_follower = JoinSet::new();
+        let Some(replicas) = registry.replicas.clone() else {
+            return Self { registry, lease_follower };
+        };
+        let address = registry.options.address().clone();
+        let mut has_lease = replicas.join(&address).await;
+        let (tell, lease) = watch::channel(has_lease);
+        registry.options = registry.options.lease(lease);
+        lease_follower.spawn(async move {
+            loop {
+                replicas.lease_changed(&address, has_lease).await;
+                has_lease = !has_lease;
+                tell.send_replace(has_lease);
+            }
+        });
+        Self { registry, lease_follower }
+    }
+
+    async fn leave(mut self) -> Departure {
+        // It would take the lease again.
+        self.lease_follower.shutdown().await;
+        match &self.registry.replicas {
+            Some(replicas) => replicas.leave(self.registry.options.address()).await,
+            None => Departure::Alone,
+        }
+    }
+}
+
 impl Registry {
     async fn register(&self, host: &Arc<Host>) -> Result<Registration, A2AError> {
-        let binding = Arc::new(MqttBinding::new(self.agent.clone()));
+        let store_id = self.replicas.as_ref().and_then(|replicas| replicas.store_id());
+        let binding = Arc::new(MqttBinding::new(self.agent.clone(), store_id));
         let mut options = self.options.clone();
         if self.agent.cards.load().broker.is_some() {
             options = options.serve(binding.clone());
@@ -60,8 +107,8 @@ impl Registry {
 #[derive(Default)]
 pub(crate) struct Registrations {
     running: Vec<Registration>,
-    /// What each of `running` was started from.
-    registries: Vec<Registry>,
+    /// One for each of `running`.
+    started: Vec<Started>,
 }
 
 impl Registrations {
@@ -71,20 +118,21 @@ impl Registrations {
         host: &Arc<Host>,
         registries: Vec<Registry>,
     ) -> Result<(), A2AError> {
-        for registry in &registries {
-            if let Some(replicas) = &registry.replicas {
-                replicas.join(registry.options.address()).await;
-            }
-        }
-        let outcomes = join_all(registries.iter().map(|registry| registry.register(host))).await;
+        let starting = registries.into_iter().map(|registry| async {
+            let started = Started::join(registry).await;
+            (started.registry.register(host).await, started)
+        });
         let mut result = Ok(());
-        for (registry, outcome) in registries.into_iter().zip(outcomes) {
+        for (outcome, started) in join_all(starting).await {
             match outcome {
                 Ok(registration) => {
                     self.running.push(registration);
-                    self.registries.push(registry);
+                    self.started.push(started);
                 }
-                Err(error) => result = result.and(Err(error)),
+                Err(error) => {
+                    started.leave().await;
+                    result = result.and(Err(error));
+                }
             }
         }
         result
@@ -95,7 +143,7 @@ impl Registrations {
     }
 
     pub(crate) fn of(&self, agent: &Arc<Endpoint>) -> Option<&Registration> {
-        let index = self.registries.iter().position(|it| Arc::ptr_eq(&it.agent, agent))?;
+        let index = self.started.iter().position(|it| Arc::ptr_eq(&it.registry.agent, agent))?;
         self.running.get(index)
     }
 
@@ -104,15 +152,12 @@ impl Registrations {
     pub(crate) async fn shutdown_around(self, drain: impl Future<Output = ()>) {
         let drain = drain.shared();
         let all_withdrawn = tokio::sync::Barrier::new(self.running.len());
-        let leave = async |(registration, registry): (Registration, Registry)| {
-            let departure = match &registry.replicas {
-                Some(replicas) => replicas.leave().await,
-                None => Departure::Alone,
-            };
+        let leave = async |(registration, started): (Registration, Started)| {
+            let departure = started.leave().await;
             let work = all_withdrawn.wait().then(|_| drain.clone());
             registration.shutdown_around(departure, work).await;
         };
-        join_all(self.running.into_iter().zip(self.registries).map(leave)).await;
+        join_all(self.running.into_iter().zip(self.started).map(leave)).await;
         drain.await;
     }
 }

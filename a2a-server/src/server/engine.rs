@@ -19,24 +19,40 @@ pub(super) fn build(
 }
 
 #[cfg(feature = "mqtt")]
-#[async_trait::async_trait]
-impl crate::host::Replicas for Engine {
-    async fn join(&self, address: &a2akit_mqtt_registry::AgentAddress) {
-        let environment = self.environment();
-        // If this fails, the replica leaves as if it were the last.
-        _ = environment.storage.try_lease(&format!("registration {address}")).await;
+mod replicas {
+    use a2akit_core::Id;
+    use a2akit_mqtt_registry::{AgentAddress, Departure};
+    use async_trait::async_trait;
+
+    use crate::engine::Engine;
+    use crate::host::Replicas;
+    use crate::storage::NamedLease;
+
+    fn lease(engine: &Engine, address: &AgentAddress) -> NamedLease {
+        NamedLease::new(engine.environment().storage.clone(), format!("registration {address}"))
     }
 
-    async fn leave(&self) -> a2akit_mqtt_registry::Departure {
-        use a2akit_mqtt_registry::Departure;
+    #[async_trait]
+    impl Replicas for Engine {
+        fn store_id(&self) -> Option<Id> {
+            self.environment().storage.id()
+        }
 
-        let environment = self.environment();
-        let Some(broker) = environment.broker.get() else { return Departure::Alone };
-        let address = broker.registry.address();
-        match environment.storage.release_lease(&format!("registration {address}")).await {
-            None => Departure::Alone,
-            Some(true) => Departure::OthersRemain,
-            Some(false) => Departure::LastReplica,
+        async fn join(&self, address: &AgentAddress) -> bool {
+            lease(self, address).try_acquire().await.unwrap_or(false)
+        }
+
+        async fn lease_changed(&self, address: &AgentAddress, has_lease: bool) {
+            let lease = lease(self, address);
+            if has_lease { lease.lost().await } else { lease.acquired().await }
+        }
+
+        async fn leave(&self, address: &AgentAddress) -> Departure {
+            match lease(self, address).release().await {
+                None => Departure::Alone,
+                Some(true) => Departure::OthersRemain,
+                Some(false) => Departure::LastReplica,
+            }
         }
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use a2akit::calls::CallTimeouts;
 use a2akit::prelude::*;
+use a2akit::storage::SqlStorage;
 use a2akit::{
     Authenticator, BrokerOptions, Caller, RegistrationOptions, RegistrationState, ServerHandle,
 };
@@ -17,6 +18,8 @@ on_every_broker!(
     the_old_process_answers_what_it_has_taken_in_a_rolling_deploy,
     a_process_that_is_displaced_while_it_stops_finishes_its_stream,
     a_restarted_agent_does_not_run_a_retry_anew,
+    a_restarted_agent_does_not_take_an_answer_for_a_new_task,
+    an_agent_that_restarts_on_its_database_answers_a_retry,
     a_restart_of_the_broker_repeats_no_call_to_a_pool,
     a_panic_in_an_authenticator_costs_only_that_call,
 );
@@ -156,6 +159,31 @@ async fn a_restarted_agent_does_not_run_a_retry_anew(broker: TestBroker) {
         "{error:?}"
     );
     assert_eq!(work.runs(), ["old: send"]);
+}
+
+async fn an_agent_that_restarts_on_its_database_answers_a_retry(broker: TestBroker) {
+    let (work, store) = (Work::default(), TestStore::sqlite());
+    let agent = async |name| {
+        work.agent(name).storage(SqlStorage::open(&store.url(), "agent").await.unwrap())
+    };
+    assert_eq!(ask_across_a_restart(&broker, &work, agent).await.unwrap(), "old");
+    assert_eq!(work.runs(), ["old: send"]);
+}
+
+async fn a_restarted_agent_does_not_take_an_answer_for_a_new_task(broker: TestBroker) {
+    let work = Work::default();
+    work.open();
+    let old = deploy(work.agent("old"), broker.url()).await;
+    let mut chat = client(broker.url()).await.conversation();
+    chat.ask("ask").await.unwrap();
+    let answer = Message::user("answer").task_id(chat.task_id().unwrap());
+    old.shutdown().await;
+    let _new = deploy(work.agent("new"), broker.url()).await;
+
+    assert_eq!(chat.ask("answer").await.unwrap_err().kind(), ErrorKind::TaskNotFound);
+    let from_another_process = client(broker.url()).await.ask(answer).await;
+    assert_eq!(from_another_process.unwrap_err().kind(), ErrorKind::TaskNotFound);
+    assert_eq!(work.runs(), ["old: ask"]);
 }
 
 async fn a_restart_of_the_broker_repeats_no_call_to_a_pool(mut broker: TestBroker) {

@@ -22,7 +22,7 @@ const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 /// How often a process that has moved is looked for.
 pub(super) const SEARCH_INTERVAL: Duration = Duration::from_millis(200);
 /// The longest id of a process or a store that is believed.
-const MAX_ID_BYTES: usize = 128;
+const MAX_ID_BYTES: usize = 1024;
 
 /// A responder, and the topic on which it was reached.
 pub(super) struct Destination {
@@ -56,14 +56,12 @@ impl Destination {
 
 impl Process {
     fn of(reply: &Publish) -> Option<Self> {
+        let id = |name| user_property(reply, name).filter(|id| id.len() <= MAX_ID_BYTES);
         // The instance becomes part of a topic, and a broker hangs up on one that is not valid.
-        let id = |name| {
-            let id = user_property(reply, name)?;
-            (id.len() <= MAX_ID_BYTES && check_part(name, id).is_ok()).then(|| id.to_owned())
-        };
+        let instance = id(property::INSTANCE).filter(|id| check_part("instance", id).is_ok())?;
         Some(Self {
-            instance: id(property::INSTANCE)?,
-            store: id(property::STORE)?,
+            instance: instance.to_owned(),
+            store: id(property::STORE)?.to_owned(),
             is_stopping: user_property(reply, property::STOPPING).is_some(),
         })
     }

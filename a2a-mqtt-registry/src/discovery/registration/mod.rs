@@ -86,8 +86,9 @@ impl RegistrationOptions {
     /// Lets a lease choose which of several replicas holds the address. The value says whether this
     /// process has it.
     ///
-    /// Without the lease, the process stands by. When it gets the lease, it takes the address at once.
-    /// When it loses it, it serves on until the next holder connects.
+    /// Without the lease, the process stands by, unless nobody is online at the address for 3 to 4 s.
+    /// When it gets the lease, it takes the address at once. When it loses it, it serves on until the
+    /// next holder connects.
     pub fn lease(mut self, lease: watch::Receiver<bool>) -> Self {
         self.lease = lease;
         self
@@ -212,7 +213,11 @@ impl Registration {
         let span = tracing::info_span!("registration", address = %process.address);
         let registration = Self {
             task: tokio::spawn(task.run(stop.clone(), leaving).instrument(span)),
-            refresher: CardRefresher { process: process.clone(), requests, state: state.clone() },
+            refresher: CardRefresher {
+                process: Arc::downgrade(&process),
+                requests,
+                state: state.clone(),
+            },
             process,
             broker,
             state,

@@ -1,7 +1,7 @@
 //! Replacing the card of a running registration.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::Weak;
 
 use a2akit_core::A2AError;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -15,7 +15,8 @@ pub(super) type RefreshRequest = oneshot::Sender<Result<(), A2AError>>;
 /// Has a [`Registration`](super::Registration) call its card closure again.
 #[derive(Clone)]
 pub struct CardRefresher {
-    pub(super) process: Arc<AgentProcess>,
+    /// Weak, since whatever the card closure holds may hold this handle.
+    pub(super) process: Weak<AgentProcess>,
     pub(super) requests: mpsc::UnboundedSender<RefreshRequest>,
     pub(super) state: watch::Receiver<RegistrationState>,
 }
@@ -32,7 +33,8 @@ impl CardRefresher {
     /// The card is invalid, or the broker refuses it. The registration goes on, so have the closure
     /// give the earlier card again.
     pub async fn refresh(&self) -> Result<(), A2AError> {
-        match self.process.card().await {
+        let Some(process) = self.process.upgrade() else { return Ok(()) };
+        match process.card().await {
             Err(error) if !error.kind().is_transient() => return Err(error),
             _ => {}
         }
@@ -49,6 +51,6 @@ impl CardRefresher {
 
 impl fmt::Debug for CardRefresher {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("CardRefresher").field(&self.process.address).finish()
+        formatter.debug_struct("CardRefresher").finish_non_exhaustive()
     }
 }

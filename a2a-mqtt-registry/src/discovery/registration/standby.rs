@@ -22,15 +22,20 @@ pub(super) struct StandbyMonitor<'a> {
 
 impl StandbyMonitor<'_> {
     /// Returns once no other process has been online at the address for a while.
+    ///
+    /// A replica without the lease waits longer. It only steps in for a holder that has died or cannot
+    /// reach the broker, which the lease may take long to show, or never.
     pub async fn wait_until_free(
         mut self,
-        held_since: u64,
+        has_lease: bool,
+        held_since: Option<u64>,
         reporter: &mut Reporter,
     ) -> Result<(), A2AError> {
         self.read_card().await?;
         // Of several processes that wait, one goes first and the others see it. If two go at once,
         // the one that the broker displaces stands by again.
-        let quiet_time = SETTLE_TIME.mul_f32(1.0 + fastrand::f32() / 2.0);
+        let shortest = if has_lease { 1.0 } else { 1.5 };
+        let quiet_time = SETTLE_TIME.mul_f32(shortest + fastrand::f32() / 2.0);
         let mut free_at = Some(Instant::now() + quiet_time);
         let mut broker_sets_status = false;
         loop {
@@ -42,7 +47,8 @@ impl StandbyMonitor<'_> {
                 None => self.next_change(broker_sets_status).await?,
             };
             broker_sets_status = Presence::of(&message).source == Some(StatusSource::Broker);
-            if self.is_held(&message) && !is_outdated(&message, held_since) {
+            let is_outdated = held_since.is_some_and(|since| predates(&message, since));
+            if self.is_held(&message) && !is_outdated {
                 reporter.set(RegistrationState::StandingBy);
                 free_at = None;
             } else if free_at.is_none() || !self.card.is_author_of(&message) {
@@ -104,7 +110,7 @@ impl StandbyMonitor<'_> {
 
 /// A broker that crashed can restore the online card of a process that we replaced long ago. No will
 /// would ever mark that one offline.
-fn is_outdated(message: &Publish, held_since: u64) -> bool {
+fn predates(message: &Publish, held_since: u64) -> bool {
     let earliest_rival = held_since.saturating_sub(CLOCK_SKEW.as_secs());
     message.retain && Presence::of(message).since.is_some_and(|since| since < earliest_rival)
 }

@@ -22,7 +22,7 @@ use crate::connection::{Backoff, Connection};
 pub(super) struct RegistrationTask {
     pub process: Arc<AgentProcess>,
     pub reporter: Reporter,
-    /// Whether this process may take the address. It is always true without replicas.
+    /// Whether this process is the replica that should hold the address. It is always true without replicas.
     pub lease: watch::Receiver<bool>,
     pub refreshes: mpsc::UnboundedReceiver<RefreshRequest>,
     /// When this process last took the address, in seconds of Unix time. While this is `None`, it has
@@ -137,18 +137,14 @@ impl RegistrationTask {
             if !has_lease {
                 self.held_since = None;
                 self.reporter.set(RegistrationState::StandingBy);
-                tokio::select! {
-                    Ok(()) = self.lease.changed() => {}
-                    error = closed(standby) => return Err(error),
-                }
-            } else if let Some(held_since) = self.held_since {
-                let monitor = StandbyMonitor { connection: standby, card };
-                tokio::select! {
-                    Ok(()) = self.lease.changed() => {}
-                    outcome = monitor.wait_until_free(held_since, &mut self.reporter) => return outcome,
-                }
-            } else {
+            } else if self.held_since.is_none() {
                 return Ok(());
+            }
+            let monitor = StandbyMonitor { connection: standby, card };
+            let is_free = monitor.wait_until_free(has_lease, self.held_since, &mut self.reporter);
+            tokio::select! {
+                Ok(()) = self.lease.changed() => {}
+                outcome = is_free => return outcome,
             }
         }
     }
@@ -197,22 +193,13 @@ impl RegistrationTask {
         let mut backoff = Backoff::new();
         loop {
             if let Some(connection) = &mut self.connection {
-                closed(connection).await;
+                while connection.receive().await.is_ok() {}
                 self.connection = None;
             }
             if let Ok(standby) = self.process.connect_as_standby().await {
                 _ = self.process.take_follow_ups(self.connection.insert(standby)).await;
             }
             sleep(backoff.next_pause()).await;
-        }
-    }
-}
-
-/// Discards a connection's messages until it ends, and gives the reason.
-async fn closed(connection: &mut Connection) -> A2AError {
-    loop {
-        if let Err(error) = connection.receive().await {
-            return error;
         }
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use a2akit_core::jsonrpc::{Call, MqttError, NO_ID};
 use a2akit_core::protocol::{VERSION_HEADER, Version};
-use a2akit_core::{A2AError, ErrorKind, Request, json};
+use a2akit_core::{A2AError, ErrorKind, Id, Request, json};
 use a2akit_mqtt_registry::calls::{AUTHORIZATION, IncomingRequest, Responder};
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -29,6 +29,7 @@ pub(crate) struct MqttBinding {
     agent: Arc<Endpoint>,
     /// The server's base URL, as the card on the broker last gave it.
     site_url: Mutex<String>,
+    store_id: Option<Id>,
 }
 
 fn against_profile(problem: &str) -> Failure {
@@ -59,11 +60,15 @@ impl Responder for MqttBinding {
         }
         .boxed()
     }
+
+    fn store_id(&self) -> Option<String> {
+        self.store_id.as_ref().map(Id::to_string)
+    }
 }
 
 impl MqttBinding {
-    pub(crate) fn new(agent: Arc<Endpoint>) -> Self {
-        Self { agent, site_url: Mutex::default() }
+    pub(crate) fn new(agent: Arc<Endpoint>, store_id: Option<Id>) -> Self {
+        Self { agent, site_url: Mutex::default(), store_id }
     }
 
     pub(crate) fn set_site_url(&self, site_url: &str) {
