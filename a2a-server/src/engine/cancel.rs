@@ -5,9 +5,9 @@ use std::sync::Arc;
 use a2akit_core::{A2AError, ErrorKind, Metadata, Task, TaskState};
 use tokio::sync::oneshot;
 
+use super::commands::Command;
 use super::errors;
 use super::owner::Owners;
-use super::state::Command;
 use super::streams::wait_for_commits;
 use super::turn::Cancel;
 use crate::handler::CallInfo;

@@ -10,9 +10,9 @@ use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 
 use super::cancel::cancel;
+use super::commands::Command;
 use super::event_log::LogHolder;
 use super::owner::Owners;
-use super::state::Command;
 use super::{errors, saved_request};
 use crate::executor::TaskOwner;
 use crate::storage::{StorageKey, TaskQuery};

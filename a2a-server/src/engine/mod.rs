@@ -9,10 +9,12 @@
 //! | `handler`, `maintenance` | The ways in: calls, and timers and shutdown |
 //! | `send`, `cancel`, `query`, `streams`, `operators` | One kind of request each |
 //! | `owner`, `services` | Performs a task's effects: commits, loads and runs of the executor |
-//! | `state`, `outbox`, `summary` | Decides what happens to a task. Pure |
+//! | `state`, `queue`, `commands`, `outbox`, `batches` | Decides what happens to a task. Pure |
 //! | The rest | Parts that those are built from |
 
+mod batches;
 mod cancel;
+mod commands;
 mod errors;
 mod event_log;
 mod handler;
@@ -23,6 +25,7 @@ mod outbox;
 mod owner;
 mod prepare;
 mod query;
+mod queue;
 mod saved_request;
 mod send;
 mod services;

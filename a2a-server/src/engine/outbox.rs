@@ -1,9 +1,8 @@
-//! Turns what happens to a task into commits, and keeps them until the store can take them.
+//! Turns what happens to a task into commits, and checks each write against the task's limit.
 //!
-//! A task has one commit in flight at a time. What comes meanwhile is gathered into the next, so a
-//! fast executor does not wait for the disk at every chunk. Like the state machine, this is pure.
+//! Like the state machine, this is pure.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::Arc;
 
@@ -12,6 +11,7 @@ use a2akit_core::{
     TaskStatus, TaskStatusUpdateEvent, Timestamp,
 };
 
+use super::batches::{Batch, Batches, Receipt};
 use super::errors;
 use super::prepare::Ids;
 use super::saved_request;
@@ -21,45 +21,7 @@ use crate::storage::{
     Answer, Commit, Lease, Outcome, QueuedMessage, Release, StorageKey, StoredTask, TaskHead,
 };
 
-/// An executor that gets this far ahead of the store waits for it. More would make the transactions
-/// that other tasks share with a burst longer.
-const RUN_AHEAD_BYTES: usize = 64 << 10;
-
-/// A waiter with its reply. With none, it gets the task as the commit left it.
-type PendingReply = (Waiter, Option<Result<Reply, A2AError>>);
 type EntryChange = (String, Option<String>);
-
-/// One commit that is being put together.
-pub(super) struct Batch {
-    pub(super) commit: Commit,
-    /// About the length of its events' JSON.
-    pub(super) bytes: usize,
-    /// Whether the task is to be read after the commit.
-    pub(super) reads_task: bool,
-    /// How much of its history is wanted then.
-    pub(super) history_length: usize,
-    number: u64,
-    /// Whether later events belong in the next batch.
-    is_sealed: bool,
-    /// Whether nothing follows from its success or failure.
-    is_ignored: bool,
-    waiter: Option<PendingReply>,
-}
-
-/// What follows from the commit in flight.
-pub(super) struct Receipt {
-    pub(super) waiter: Option<PendingReply>,
-    /// The message that it adds to the stored queue. Such a commit does nothing else.
-    pub(super) queue_id: Option<Id>,
-    pub(super) is_new_work: bool,
-}
-
-struct InFlight {
-    number: u64,
-    releases: bool,
-    lease: Option<Lease>,
-    receipt: Option<Receipt>,
-}
 
 /// What is known of the task while this process holds it.
 #[derive(Default)]
@@ -84,25 +46,12 @@ pub(super) struct Outbox {
     task_bytes: usize,
     is_durable: bool,
     held: Held,
-    batches: VecDeque<Box<Batch>>,
-    in_flight: Option<InFlight>,
-    /// Batches are numbered from one.
-    opened: u64,
-    finished: u64,
+    pub(super) batches: Batches,
 }
 
 impl Outbox {
     pub(super) fn new(task: StorageKey, task_bytes: usize, is_durable: bool) -> Self {
-        Self {
-            task,
-            task_bytes,
-            is_durable,
-            held: Held::default(),
-            batches: VecDeque::new(),
-            in_flight: None,
-            opened: 0,
-            finished: 0,
-        }
+        Self { task, task_bytes, is_durable, held: Held::default(), batches: Batches::default() }
     }
 
     pub(super) fn task(&self) -> &StorageKey {
@@ -126,102 +75,38 @@ impl Outbox {
         self.held.has_wake_up
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.in_flight.is_none() && self.batches.is_empty()
-    }
-
-    /// Whether a commit could start.
-    pub(super) fn is_ready(&self) -> bool {
-        self.in_flight.is_none() && !self.batches.is_empty()
-    }
-
-    /// Whether a caller waits for the next commit.
-    pub(super) fn is_awaited(&self) -> bool {
-        self.batches.front().is_some_and(|batch| batch.is_sealed)
-    }
-
     /// Whether an executor may go on before what it has sent is stored.
     pub(super) fn has_room(&self) -> bool {
-        !self.state().is_some_and(TaskState::is_settled)
-            && self.batches.back().is_none_or(|batch| batch.bytes < RUN_AHEAD_BYTES)
+        !self.state().is_some_and(TaskState::is_settled) && !self.batches.is_full()
     }
 
-    /// The number of the last batch, unless all are finished.
-    pub(super) fn latest_batch(&self) -> Option<u64> {
-        Some(self.opened).filter(|number| *number > self.finished)
-    }
-
-    /// Every batch up to this number is stored or lost.
-    pub(super) fn finished_batches(&self) -> u64 {
-        self.finished
-    }
-
-    pub(super) fn start_commit(&mut self) -> Option<Box<Batch>> {
-        let mut batch = self.batches.pop_front()?;
-        let receipt = (!batch.is_ignored).then(|| Receipt {
-            waiter: batch.waiter.take(),
-            queue_id: batch.commit.enqueued.as_ref().map(|queued| queued.id.clone()),
-            is_new_work: batch.commit.is_new_work,
-        });
-        let releases = batch.commit.release.is_some();
-        self.in_flight =
-            Some(InFlight { number: batch.number, releases, lease: batch.commit.lease, receipt });
-        Some(batch)
+    fn open(&mut self) -> &mut Batch {
+        self.batches.open(|| {
+            let context = self.held.context.as_ref().unwrap_or(&self.task).clone();
+            let mut commit = Commit::new(self.task.clone(), context);
+            commit.lease = self.held.lease.filter(|_| !self.held.is_released);
+            commit
+        })
     }
 
     pub(super) fn end_commit(&mut self, is_stored: bool) -> Option<Receipt> {
-        let in_flight = self.in_flight.take()?;
-        self.finished = self.finished.max(in_flight.number);
+        let in_flight = self.batches.end_commit()?;
+        let starts_turn = |receipt: &Receipt| receipt.is_new_work && receipt.queue_id.is_none();
         if is_stored && in_flight.releases {
             self.held.lease = None;
-        }
-        // A turn that was refused has not recorded its lease.
-        if !is_stored
-            && in_flight.receipt.as_ref().is_some_and(|it| it.is_new_work && it.queue_id.is_none())
-        {
+        } else if !is_stored && in_flight.receipt.as_ref().is_some_and(starts_turn) {
+            // A turn that was refused has not recorded its lease.
             self.held.lease = in_flight.lease;
         }
         in_flight.receipt
     }
 
-    /// Forgets what is not stored, except messages for the queue, and gives those who wait for it.
+    /// Forgets the task and what is not stored of it, and gives the senders who wait for that.
     pub(super) fn discard(&mut self) -> Vec<Waiter> {
-        let mut waiters = Vec::new();
-        if let Some(in_flight) = &mut self.in_flight {
-            let receipt = in_flight.receipt.take_if(|receipt| receipt.queue_id.is_none());
-            waiters.extend(receipt.and_then(|receipt| receipt.waiter));
-            // The lease may be another replica's by the time of a second release.
-            self.held.lease.take_if(|_| in_flight.releases);
-        }
-        self.batches.retain_mut(|batch| {
-            waiters.extend(batch.waiter.take());
-            batch.commit.enqueued.is_some()
-        });
-        self.held = Held { lease: self.held.lease, ..Held::default() };
-        self.finished = self.opened;
-        waiters.into_iter().map(|(waiter, _)| waiter).collect()
-    }
-
-    /// The batch that takes what comes next.
-    fn open(&mut self) -> &mut Batch {
-        if self.batches.back().is_none_or(|batch| batch.is_sealed) {
-            let context = self.held.context.as_ref().unwrap_or(&self.task).clone();
-            let mut commit = Commit::new(self.task.clone(), context);
-            commit.lease = self.held.lease.filter(|_| !self.held.is_released);
-            self.opened += 1;
-            self.batches.push_back(Box::new(Batch {
-                commit,
-                bytes: 0,
-                reads_task: false,
-                history_length: usize::MAX,
-                number: self.opened,
-                is_sealed: false,
-                is_ignored: false,
-                waiter: None,
-            }));
-        }
-        let last = self.batches.len() - 1;
-        &mut self.batches[last]
+        // The lease may be another replica's by the time of a second release.
+        let lease = self.held.lease.filter(|_| !self.batches.is_releasing());
+        self.held = Held { lease, ..Held::default() };
+        self.batches.discard()
     }
 
     // Holding the task.
@@ -279,7 +164,7 @@ impl Outbox {
     // The caller's side.
 
     /// Refuses a message whose idempotency key another replica may have taken over.
-    pub(super) fn check_claim(&self, run: &Accepted) -> Result<(), A2AError> {
+    fn check_claim(&self, run: &Accepted) -> Result<(), A2AError> {
         match (run.claim.as_ref().and_then(|claim| claim.fence), self.fence()) {
             (Some(claimed), Some(own)) if claimed != own && run.queue_id.is_none() => {
                 Err(errors::lease_lost())
@@ -289,18 +174,18 @@ impl Outbox {
     }
 
     /// Gives a message a commit of its own, so that refusing it loses nothing else.
-    pub(super) fn enqueue(&mut self, run: &mut Accepted) {
-        if let Some(batch) = self.batches.back_mut() {
-            batch.is_sealed = true;
-        }
+    pub(super) fn enqueue(&mut self, run: &mut Accepted) -> Result<(), A2AError> {
+        self.check_claim(run)?;
+        self.batches.seal();
         let (task_id, queue_id) = (self.task.id().clone(), Id::random());
         self.answer_key(run, || Ok(Answer::Queued { task_id, queue_id: queue_id.clone() }));
         let request = saved_request::with_message(&run.turn.request);
         let batch = self.open();
         batch.commit.enqueued = Some(QueuedMessage { id: queue_id.clone(), request });
         batch.commit.is_new_work = true;
-        batch.is_sealed = true;
+        self.batches.seal();
         run.queue_id = Some(queue_id);
+        Ok(())
     }
 
     pub(super) fn dequeue(&mut self, queue_id: Id) {
@@ -338,11 +223,10 @@ impl Outbox {
         self.clear_wake_up();
         // A message that is already stored has been acknowledged, so it waits out an outage.
         self.open().commit.is_new_work = !run.is_stored && run.queue_id.is_none();
-        let batch_count = self.batches.len();
         if run.waiter.as_ref().is_some_and(|waiter| waiter.wait != Wait::UntilSettled) {
             self.answer_if_due(run);
         }
-        self.batches[batch_count - 1].is_sealed = true;
+        self.batches.seal();
     }
 
     /// Gives the turn's idempotency key its outcome, unless it got one when it was queued.
@@ -370,25 +254,9 @@ impl Outbox {
         if let Some(waiter) = run.waiter.take_if(is_due) {
             let history_length = run.turn.request.configuration.history_length;
             let batch = self.open();
-            batch.waiter = Some((waiter, None));
-            batch.reads_task = true;
             batch.history_length = history_length.map_or(usize::MAX, |length| length as usize);
-            batch.is_sealed = true;
+            batch.reply(waiter, None);
         }
-    }
-
-    /// Sends a reply once the open batch is stored. Gives it back if there is no such batch.
-    pub(super) fn reply_with_open_batch(
-        &mut self,
-        waiter: Waiter,
-        reply: Result<Reply, A2AError>,
-    ) -> Option<(Waiter, Result<Reply, A2AError>)> {
-        let Some(batch) = self.batches.back_mut().filter(|batch| !batch.is_sealed) else {
-            return Some((waiter, reply));
-        };
-        batch.waiter = Some((waiter, Some(reply)));
-        batch.is_sealed = true;
-        None
     }
 
     // The executor's side.
@@ -474,8 +342,9 @@ impl Outbox {
         let message = Arc::new(message);
         let batch = self.open();
         batch.commit.messages.push(message.clone());
-        batch.waiter = run.waiter.take().map(|waiter| (waiter, Some(Ok(Reply::Message(message)))));
-        batch.is_sealed = true;
+        if let Some(waiter) = run.waiter.take() {
+            batch.reply(waiter, Some(Ok(Reply::Message(message))));
+        }
         run.has_sent = true;
     }
 

@@ -14,19 +14,20 @@ use anyhow::anyhow;
 use futures::FutureExt;
 use parking_lot::Mutex;
 
+use super::batches::Batch;
+use super::commands::{Command, CommitResult, Effect, Found, Loaded};
 use super::errors;
 use super::event_log::{EventLog, LogHolder, Reader};
-use super::outbox::Batch;
 use super::prepare::{Ids, check_limits};
 use super::saved_request::{SavedTurn, TURN_ENTRIES};
 use super::services::Services;
-use super::state::{Command, Effect, Found, Loaded, Rules, TaskMachine};
+use super::state::{Rules, TaskMachine};
 use super::turn::{Reply, Wait, Waiter};
 use super::turn_limit::TurnPermit;
 use crate::executor::{Environment, TaskOwner, Turn, TurnReason, Write};
 use crate::ownership::{Acquired, EventSink, RemoteEventFollower, retry_pause};
 use crate::sharded::{KeyMap, Sharded};
-use crate::storage::{Commit, LeasePurpose, StorageKey, StoredTask};
+use crate::storage::{Commit, LeasePurpose, StorageKey};
 use crate::telemetry::{TurnLabel, TurnWatch};
 use crate::{RequestContext, SessionEventProcessor};
 
@@ -125,7 +126,7 @@ impl Owner {
 
         // The rest happens under the lock, which keeps the effects of two commands in order.
         let mut inner = self.inner.lock();
-        let finished = inner.machine.outbox().finished_batches();
+        let finished = inner.machine.outbox().batches.finished();
         let result = inner.machine.handle(command);
         for effect in inner.machine.effects() {
             match effect {
@@ -141,7 +142,7 @@ impl Owner {
                 other => self.perform(other),
             }
         }
-        if !inner.writers.is_empty() && inner.machine.outbox().finished_batches() > finished {
+        if !inner.writers.is_empty() && inner.machine.outbox().batches.finished() > finished {
             inner.writers.drain(..).for_each(Waker::wake);
         }
         drop(inner);
@@ -207,10 +208,7 @@ impl Owner {
     }
 
     /// Stores a batch, and only then shows it.
-    async fn commit(
-        &self,
-        batch: Box<Batch>,
-    ) -> Result<Option<Result<StoredTask, A2AError>>, A2AError> {
+    async fn commit(&self, batch: Box<Batch>) -> CommitResult {
         let Batch { mut commit, bytes, reads_task, history_length, .. } = *batch;
         let services = self.services();
         self.note_statuses(&mut commit);
@@ -404,12 +402,12 @@ impl TaskOwner for Owner {
     }
 
     fn latest_batch(&self) -> Option<u64> {
-        self.inner.lock().machine.outbox().latest_batch()
+        self.inner.lock().machine.outbox().batches.latest()
     }
 
     fn poll_finished(&self, batch: u64, context: &Context<'_>) -> Poll<()> {
         let mut inner = self.inner.lock();
-        if inner.machine.outbox().finished_batches() >= batch {
+        if inner.machine.outbox().batches.finished() >= batch {
             return Poll::Ready(());
         }
         if !inner.writers.last().is_some_and(|last| last.will_wake(context.waker())) {

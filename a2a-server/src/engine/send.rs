@@ -6,12 +6,12 @@ use std::time::Duration;
 use a2akit_core::{A2AError, ErrorKind, Id, Message, Role, SendMessageRequest, Task, TaskState};
 use tokio::sync::oneshot;
 
+use super::commands::Command;
 use super::errors;
 use super::event_log::Reader;
 use super::idempotency::{self, Claim, Claimed};
 use super::operators;
 use super::owner::{Owner, Owners, catch_panic};
-use super::state::Command;
 use super::streams::{Opening, follow};
 use super::turn::{Accepted, Reply, Wait, Waiter};
 use crate::RequestContext;

@@ -3,21 +3,21 @@
 //!
 //! Nothing here awaits, locks, or reads a clock or the store, so tests can try any order of commands.
 
-use std::collections::VecDeque;
 use std::mem;
 use std::sync::Arc;
 
 use a2akit_core::{A2AError, ErrorKind, Id, Role, Task, TaskState, TaskStatus, Timestamp};
 use tokio::sync::oneshot;
 
+use super::batches::Receipt;
+use super::commands::{Command, CommitResult, Effect, Found, Loaded};
 use super::errors::{self, INTERRUPTED, SHUT_DOWN};
-use super::outbox::{Batch, Outbox, Receipt};
+use super::outbox::Outbox;
+use super::queue::{MessageQueue, refuse};
 use super::saved_request::{self, SavedTurn};
 use super::turn::{Accepted, Cancel, Reply, Wait, Waiter};
-use super::turn_limit::TurnPermit;
 use crate::executor::{FAILURE_ENTRY, Turn, TurnReason, TurnRequest, Write};
-use crate::storage::{Lease, LeasePurpose, Release, StorageKey, StoredTask, TaskHead};
-use crate::telemetry::TurnWatch;
+use crate::storage::{LeasePurpose, Release, StorageKey, TaskHead};
 
 /// The settings that decide transitions.
 #[derive(Clone, Copy, Debug)]
@@ -48,92 +48,11 @@ enum Phase {
     Finishing(Option<Box<Accepted>>),
 }
 
-/// Everything that can happen to a task.
-pub(super) enum Command<'a> {
-    /// The first message of a task whose id was just made up, so that there is nothing to load.
-    Create(Box<Accepted>, Option<Lease>),
-    /// A message that names the task.
-    Send(Box<Accepted>),
-    Cancel(Box<Cancel>),
-    /// The store says that the task needs an owner. The sender is dropped once that is seen to.
-    Recover(oneshot::Sender<()>),
-    /// A sender that does not block has waited long enough for its answer.
-    Impatient,
-    /// Something from the executor.
-    Write(&'a Arc<Turn>, Write),
-    /// The executor's `execute` or `cancel` has returned.
-    Returned(&'a Arc<Turn>, anyhow::Result<()>),
-    Loaded(Box<Loaded>),
-    /// The commit in flight is over. It brings the task if the batch asked for that.
-    Committed(Result<Option<Result<StoredTask, A2AError>>, A2AError>),
-    Flush,
-    Retry,
-    /// The replica has this fencing number now, so a lease under another is lost.
-    Fenced(u64),
-    /// The store no longer has the task.
-    Expired,
-    /// The grace period of a shutdown is over.
-    Interrupt,
-    /// Stop as a process that is killed would.
-    Crash,
-}
-
-/// What came of an [`Effect::Load`].
-pub(super) enum Loaded {
-    Task(Option<Lease>, Option<Found>),
-    /// Another replica comes first. The lease only fences this replica's writes to the queue.
-    HeldElsewhere(Option<Lease>),
-    Failed {
-        lease: Option<Lease>,
-        error: A2AError,
-        may_retry: bool,
-    },
-}
-
-/// A task as the store has it.
-pub(super) struct Found {
-    pub(super) task: StoredTask,
-    pub(super) head: TaskHead,
-    pub(super) saved_turn: SavedTurn,
-    /// Whether its wake-up time has come.
-    pub(super) is_due: bool,
-}
-
-/// What the owner has to do, in this order.
-pub(super) enum Effect {
-    /// Take the lease and read the task. Answered by `Loaded`.
-    Load(LeasePurpose),
-    /// Store the batch and then publish its events. Answered by `Committed`.
-    Commit(Box<Batch>),
-    /// Send `Flush` once the executor has had the chance to add more.
-    FlushSoon,
-    /// Send `Retry` after a pause that grows with this number of tries.
-    RetryLater(u32),
-    /// Call the executor. Answered by `Returned`, unless the run is stopped first.
-    Run {
-        turn: Arc<Turn>,
-        admission: Option<(TurnPermit, TurnWatch)>,
-        may_be_inline: bool,
-    },
-    /// Signal the turn's cancellation token.
-    Signal(Arc<Turn>),
-    /// Drop the turn's run. The error says that some of its writes were not stored.
-    Stop(Arc<Turn>, Option<A2AError>),
-    Reply(Waiter, Result<Reply, A2AError>),
-    ReplyToCancel(Box<Cancel>, Result<(), A2AError>),
-    /// Tell streams that the turn has ended with the task waiting, in this state and version.
-    PauseStreams(TaskState, u64),
-    AbortStreams(A2AError),
-    /// The task was left at this version with work to do, which any replica may take up.
-    HandOver(u64),
-}
-
 pub(super) struct TaskMachine {
     rules: Rules,
     phase: Phase,
     outbox: Outbox,
-    /// The messages that this process has accepted and not started, oldest first.
-    queue: VecDeque<Box<Accepted>>,
+    queue: MessageQueue,
     #[expect(clippy::vec_box, reason = "they arrive and leave boxed")]
     cancels: Vec<Box<Cancel>>,
     /// Whether the store may have work for the task that is in neither of those lists.
@@ -153,7 +72,7 @@ impl TaskMachine {
             rules,
             phase: Phase::Idle,
             outbox: Outbox::new(task, rules.task_bytes, rules.is_durable),
-            queue: VecDeque::new(),
+            queue: MessageQueue::default(),
             cancels: Vec::new(),
             needs_load: false,
             recovery: None,
@@ -226,7 +145,7 @@ impl TaskMachine {
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        matches!(self.phase, Phase::Idle) && self.outbox.is_empty()
+        matches!(self.phase, Phase::Idle) && self.outbox.batches.is_empty()
     }
 
     /// Whether the store has asked for the load that is under way.
@@ -257,30 +176,34 @@ impl TaskMachine {
 
     /// Makes the transitions that follow from the state, whichever command led to it.
     fn advance(&mut self) {
-        if matches!(self.phase, Phase::Finishing(_)) && self.outbox.is_empty() {
+        if matches!(self.phase, Phase::Finishing(_)) && self.outbox.batches.is_empty() {
             self.become_idle();
         }
         match self.phase {
-            Phase::Idle if self.outbox.is_empty() => self.load_if_needed(),
+            Phase::Idle if self.outbox.batches.is_empty() => self.load_if_needed(),
             Phase::Running(_) if !self.cancels.is_empty() => {
                 if !self.has_ended() {
                     self.start_cancel(None);
-                } else if self.outbox.is_empty() {
+                } else if self.outbox.batches.is_empty() {
                     self.answer_cancels(Ok(()));
                 }
             }
-            Phase::Starting(_) | Phase::Running(_) if !self.queue.is_empty() => self.store_queue(),
+            Phase::Starting(_) | Phase::Running(_)
+                if !self.queue.is_empty() && !self.has_ended() =>
+            {
+                self.queue.store(&mut self.outbox, &mut self.effects);
+            }
             _ => {}
         }
     }
 
     /// Starts the next commit, unless one is in flight.
     fn flush(&mut self, may_wait: bool) {
-        if !self.outbox.is_ready() {
+        if !self.outbox.batches.is_ready() {
             return;
         }
-        if !may_wait || self.outbox.is_awaited() {
-            self.effects.extend(self.outbox.start_commit().map(Effect::Commit));
+        if !may_wait || self.outbox.batches.is_awaited() {
+            self.effects.extend(self.outbox.batches.start_commit().map(Effect::Commit));
         } else if !mem::replace(&mut self.is_flush_scheduled, true) {
             self.effects.push(Effect::FlushSoon);
         }
@@ -305,16 +228,6 @@ impl TaskMachine {
         }
     }
 
-    fn reply(&mut self, run: &mut Accepted, reply: Result<Reply, A2AError>) {
-        match (run.waiter.take(), reply) {
-            (Some(waiter), reply) => self.effects.push(Effect::Reply(waiter, reply)),
-            (None, Err(error)) if run.queue_id.is_some() => {
-                tracing::warn!(task = %self.task_id(), "a queued message was not run: {error}");
-            }
-            (None, _) => {}
-        }
-    }
-
     // Messages that wait for their turn.
 
     fn accept(&mut self, run: Box<Accepted>) -> Result<(), A2AError> {
@@ -322,7 +235,7 @@ impl TaskMachine {
         if self.queue.len() + usize::from(self.is_active()) > limit {
             return Err(errors::queue_full(self.task_id(), limit));
         }
-        self.queue.push_back(run);
+        self.queue.push(run);
         self.end_backoff();
         Ok(())
     }
@@ -333,34 +246,8 @@ impl TaskMachine {
         }
     }
 
-    /// Adds the messages that have to wait to the stored queue, where a crash cannot lose them.
-    fn store_queue(&mut self) {
-        if self.has_ended() {
-            return;
-        }
-        for mut run in mem::take(&mut self.queue) {
-            if run.queue_id.is_none() && (run.had_task || self.outbox.state().is_some()) {
-                if let Err(error) = self.outbox.check_claim(&run) {
-                    self.reply(&mut run, Err(error));
-                    continue;
-                }
-                self.outbox.enqueue(&mut run);
-            }
-            self.queue.push_back(run);
-        }
-    }
-
-    fn take_queued(&mut self, queue_id: &Id) -> Option<Box<Accepted>> {
-        let index = self.queue.iter().position(|run| run.queue_id.as_ref() == Some(queue_id))?;
-        self.queue.remove(index)
-    }
-
     fn answer_impatient(&mut self) {
-        for run in self.queue.iter_mut().filter(|run| run.is_stored) {
-            if let Some(waiter) = run.waiter.take_if(|waiter| waiter.wait == Wait::ForTask) {
-                self.effects.push(Effect::Reply(waiter, Ok(Reply::Stored)));
-            }
-        }
+        self.queue.acknowledge_stored(&mut self.effects);
         if let Phase::Running(run) = &mut self.phase
             && self.outbox.state().is_none()
             && !run.has_sent
@@ -400,7 +287,7 @@ impl TaskMachine {
             }
             Loaded::HeldElsewhere(lease) => {
                 self.outbox.hold(lease, None);
-                self.store_queue();
+                self.queue.store(&mut self.outbox, &mut self.effects);
                 self.back_off();
             }
             Loaded::Failed { lease, error, may_retry } => {
@@ -410,7 +297,7 @@ impl TaskMachine {
                     self.effects.push(Effect::AbortStreams(errors::for_streams(&error)));
                 }
                 self.answer_cancels(Err(error.clone()));
-                self.give_up_queue(&error, may_retry);
+                self.queue.give_up(&error, may_retry, &mut self.effects);
                 self.back_off();
             }
         }
@@ -425,34 +312,14 @@ impl TaskMachine {
         }
     }
 
-    /// Refuses the messages that are not stored. Those that are will run, here or elsewhere.
-    fn give_up_queue(&mut self, error: &A2AError, keeps_stored: bool) {
-        for mut run in mem::take(&mut self.queue) {
-            if !run.is_stored {
-                self.reply(&mut run, Err(error.clone()));
-            } else if keeps_stored {
-                self.queue.push_back(run);
-            } else {
-                tracing::warn!(task = %self.task_id(), "a queued message was left in the store: {error}");
-                if let Some(waiter) = run.waiter.take() {
-                    let reply = match waiter.wait {
-                        Wait::ForTask => Ok(Reply::Stored),
-                        _ => Err(errors::outcome_unknown(self.task_id(), error)),
-                    };
-                    self.effects.push(Effect::Reply(waiter, reply));
-                }
-            }
-        }
-    }
-
     fn take_up_missing(&mut self) {
         let error = A2AError::task_not_found(self.task_id());
         self.answer_cancels(Err(error.clone()));
-        while let Some(mut run) = self.queue.pop_front() {
+        while let Some(mut run) = self.queue.pop() {
             if run.queue_id.is_none() && !run.had_task {
                 return self.start(run, None);
             }
-            self.reply(&mut run, Err(error.clone()));
+            refuse(&mut run, error.clone(), &mut self.effects);
         }
     }
 
@@ -468,10 +335,12 @@ impl TaskMachine {
             tracing::warn!(task = %self.task_id(), "the task was interrupted, and has failed");
             self.outbox.set_status(TaskStatus::new(TaskState::Failed).message(INTERRUPTED));
         }
-        self.answer_dequeued(&head.queue, &task);
+        self.queue.answer_dequeued(&head.queue, &task, &mut self.effects);
 
         if let Some(state) = self.outbox.state().filter(|state| state.is_terminal()) {
-            return self.refuse_queue(head.queue, state);
+            let error = errors::has_ended(ErrorKind::UnsupportedOperation, self.task_id(), state);
+            self.queue.refuse_all(head.queue, &error, &mut self.outbox, &mut self.effects);
+            return self.outbox.clear_wake_up();
         }
         self.needs_load = !head.queue.is_empty();
         let has_message = !head.queue.is_empty() || !self.queue.is_empty();
@@ -485,39 +354,13 @@ impl TaskMachine {
         }
     }
 
-    /// Answers the senders of messages that another replica has taken from the stored queue.
-    fn answer_dequeued(&mut self, stored_queue: &[Id], task: &Task) {
-        for mut run in mem::take(&mut self.queue) {
-            if run.queue_id.as_ref().is_none_or(|id| stored_queue.contains(id)) {
-                self.queue.push_back(run);
-            } else if let Some(waiter) = run.waiter.take() {
-                let reply = errors::unless_in_history(&run.turn.request.message.message_id, task);
-                self.effects.push(Effect::Reply(waiter, reply.map(|()| Reply::Stored)));
-            }
-        }
-    }
-
-    fn refuse_queue(&mut self, stored_queue: Vec<Id>, state: TaskState) {
-        let error = errors::has_ended(ErrorKind::UnsupportedOperation, self.task_id(), state);
-        for queue_id in stored_queue {
-            if self.queue.iter().all(|run| run.queue_id.as_ref() != Some(&queue_id)) {
-                tracing::warn!(task = %self.task_id(), "a queued message was not run: {error}");
-            }
-            self.outbox.dequeue(queue_id);
-        }
-        for mut run in mem::take(&mut self.queue) {
-            self.reply(&mut run, Err(error.clone()));
-        }
-        self.outbox.clear_wake_up();
-    }
-
     /// The stored queue has the order of all replicas' messages, so it comes first.
     fn start_next_message(&mut self, head: TaskHead, task: Arc<Task>) {
         self.needs_load = head.queue.len() > 1;
         let run = match head.queue.into_iter().next() {
             Some(queue_id) => {
                 self.outbox.dequeue(queue_id.clone());
-                self.take_queued(&queue_id).or_else(|| {
+                self.queue.take(&queue_id).or_else(|| {
                     let request =
                         saved_request::read(&head.first_queued?, self.outbox.task(), &task)?;
                     let mut run = Accepted::new(Turn::new(request, TurnReason::Message));
@@ -525,7 +368,7 @@ impl TaskMachine {
                     Some(run)
                 })
             }
-            None => self.queue.pop_front(),
+            None => self.queue.pop(),
         };
         if let Some(run) = run {
             self.start(run, Some(task));
@@ -541,7 +384,7 @@ impl TaskMachine {
             task.is_none() && run.claim.as_ref().is_some_and(|it| it.was_interrupted);
         let needs_task = self.rules.is_resumable || may_have_run;
         if let Err(error) = self.outbox.record_message(&mut run, task, needs_task) {
-            self.reply(&mut run, Err(error));
+            refuse(&mut run, error, &mut self.effects);
             // The task may still be due for a wake-up.
             self.needs_load |= self.outbox.has_wake_up();
             self.phase = Phase::Finishing(None);
@@ -565,31 +408,21 @@ impl TaskMachine {
         self.phase = Phase::Starting(run);
     }
 
-    fn on_committed(&mut self, result: Result<Option<Result<StoredTask, A2AError>>, A2AError>) {
+    fn on_committed(&mut self, result: CommitResult) {
         let Some(Receipt { waiter, queue_id, is_new_work }) =
             self.outbox.end_commit(result.is_ok())
         else {
             return;
         };
-        let task = match (result, queue_id) {
-            (Ok(_), Some(queue_id)) => {
-                let mut runs = self.queue.iter_mut();
-                if let Some(run) = runs.find(|run| run.queue_id.as_ref() == Some(&queue_id)) {
-                    run.is_stored = true;
-                }
-                return;
-            }
-            (Err(error), Some(queue_id)) => {
-                if let Some(mut run) = self.take_queued(&queue_id) {
-                    self.reply(&mut run, Err(error.with_task_id(self.task_id())));
-                }
-                return;
-            }
-            (Err(error), None) => {
+        if let Some(queue_id) = queue_id {
+            return self.queue.on_stored(&queue_id, result.map(drop), &mut self.effects);
+        }
+        let task = match result {
+            Ok(task) => task,
+            Err(error) => {
                 let never_ran = is_new_work && error.kind() != ErrorKind::OutcomeUnknown;
                 return self.lose_task(error, waiter.map(|(waiter, _)| waiter), never_ran);
             }
-            (Ok(task), None) => task,
         };
         self.has_failed = false;
         if let Some((waiter, reply)) = waiter {
@@ -632,7 +465,7 @@ impl TaskMachine {
         let (event, journal) = match write {
             Write::Message(message) => {
                 self.outbox.save_message(message)?;
-                return Ok(self.outbox.latest_batch());
+                return Ok(self.outbox.batches.latest());
             }
             Write::Event(event) => (Some(event), None),
             Write::Journal(mut journal) => (journal.event.take().map(Box::new), Some(journal)),
@@ -664,7 +497,7 @@ impl TaskMachine {
             _ => {}
         }
         recorded?;
-        Ok(self.outbox.latest_batch().filter(|_| !may_run_ahead || !self.outbox.has_room()))
+        Ok(self.outbox.batches.latest().filter(|_| !may_run_ahead || !self.outbox.has_room()))
     }
 
     /// Ends the turn with its task unfinished, in the same commit as the write that asked for it.
@@ -752,7 +585,7 @@ impl TaskMachine {
 
     fn reply_when_stored(&mut self, run: &mut Accepted, reply: Result<Reply, A2AError>) {
         if let Some(waiter) = run.waiter.take() {
-            let unsent = self.outbox.reply_with_open_batch(waiter, reply);
+            let unsent = self.outbox.batches.reply_with_open(waiter, reply);
             self.effects.extend(unsent.map(|(waiter, reply)| Effect::Reply(waiter, reply)));
         }
     }

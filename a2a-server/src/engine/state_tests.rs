@@ -12,10 +12,11 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tokio::sync::oneshot;
 
-use super::outbox::Batch;
+use super::batches::Batch;
+use super::commands::{Command, Effect, Found, Loaded};
 use super::prepare::Ids;
 use super::saved_request::{SavedTurn, TURN_ENTRIES};
-use super::state::{Command, Effect, Found, Loaded, Rules, TaskMachine};
+use super::state::{Rules, TaskMachine};
 use super::turn::{Accepted, Cancel, Reply, Wait, Waiter};
 use crate::Caller;
 use crate::executor::{JournalWrite, Suspension, Turn, TurnReason, TurnRequest, Write};
@@ -49,7 +50,7 @@ enum Step {
 enum Fate {
     Succeeds,
     Fails,
-    /// A commit is stored and its answer lost. A load finds the task held elsewhere.
+    /// A commit is stored and its answer lost. A load finds the task held elsewhere, or gives up.
     Other,
 }
 
@@ -83,7 +84,7 @@ struct World {
     /// The runs of `execute` and `cancel` that have not returned or been stopped.
     runs: Vec<Arc<Turn>>,
     old_runs: Vec<Arc<Turn>>,
-    /// For each message by its number: `Ok` or the kind of error, once its sender is answered.
+    /// For each message, by its number.
     replies: Vec<oneshot::Receiver<Result<Reply, A2AError>>>,
     cancels: Vec<oneshot::Receiver<Result<(), A2AError>>>,
     /// The numbers of the messages for which the executor was called, in order.
@@ -282,6 +283,7 @@ impl World {
         let loaded = match fate {
             Fate::Fails => Loaded::Failed { lease: None, error: down(), may_retry: true },
             Fate::Other if self.rules.is_durable => Loaded::HeldElsewhere(self.lease(false)),
+            Fate::Other => Loaded::Failed { lease: None, error: down(), may_retry: false },
             _ => {
                 self.is_leased = self.rules.is_durable;
                 let found =
