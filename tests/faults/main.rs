@@ -31,6 +31,7 @@ use load::Load;
 use receiver::Receiver;
 use record::Record;
 use replica::Program;
+use schedule::Harm;
 
 const REPLICAS: usize = 3;
 const LEASE: Duration = Duration::from_millis(1500);
@@ -62,6 +63,9 @@ async fn nothing_shown_is_lost_and_every_task_ends_once() {
     for round in schedule::rounds(faults, &mut rng) {
         println!("{:.1?}: {round:?}", began.elapsed());
         let failed_before = audit::failed_tasks(&callers).await;
+        for fault in round.iter().filter(|fault| matches!(fault.harm, Harm::Kill)) {
+            scenarios::leave_running(&callers, fault.replica).await;
+        }
         join_all(round.iter().map(|fault| cluster.suffer(fault))).await;
         // The next fault waits for all this, or its restarts could mend what is stuck.
         tokio::join!(load.until_present_scenarios_end(), audit::recovery(&callers));

@@ -44,6 +44,12 @@ fn without_waiting(mut params: Value) -> Value {
     params
 }
 
+/// Makes sure that a replica which is about to be killed has a task to lose.
+pub async fn leave_running(callers: &Callers, replica: usize) {
+    let params = without_waiting(callers.message("sleep 2000"));
+    _ = callers.replica(replica).send(&params, None).await;
+}
+
 async fn task(callers: &Callers) -> Outcome {
     let sent = callers.balancer.send(&callers.message("task"), None).await?;
     let got = callers.balancer.get(&sent.id).await?;
