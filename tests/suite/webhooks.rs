@@ -5,7 +5,8 @@ use std::time::Duration;
 use a2akit::prelude::*;
 use a2akit::protocol::{JSON_RPC, Version};
 use a2akit::{
-    Limits, ListTaskPushNotificationConfigsRequest, TaskPushNotificationConfig, WebhookReceiver,
+    Caller, Limits, ListTaskPushNotificationConfigsRequest, TaskPushNotificationConfig,
+    WebhookReceiver,
 };
 use a2akit_tests::*;
 use axum::http::StatusCode;
@@ -307,4 +308,33 @@ async fn a_webhook_whose_receiver_is_gone_for_good_is_removed() {
         .await;
     client.ask(Message::user("answer").task_id(task_id)).await.unwrap();
     assert_eq!(receiver.received().len(), 1);
+}
+
+#[tokio::test]
+async fn a_caller_with_silent_receivers_leaves_posts_for_others() {
+    let agent = scripted::server().allow_webhook_host("127.0.0.1").local();
+    let (connected, mut connections) = mpsc::unbounded_channel();
+    for _ in 0..9 {
+        let silent = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let webhook =
+            TaskPushNotificationConfig::new(format!("http://{}", silent.local_addr().unwrap()));
+        let connected = connected.clone();
+        tokio::spawn(
+            async move { while connected.send(silent.accept().await.unwrap()).is_ok() {} },
+        );
+        for _ in 0..64 {
+            let request = SendMessageRequest::new("task").webhook(webhook.clone());
+            agent.as_caller(Caller::new("greedy")).send_message(request).await.unwrap();
+        }
+    }
+    let mut open = Vec::new();
+    while open.len() < 128 {
+        open.push(soon(connections.recv()).await);
+    }
+
+    let (mut posts, webhook) = receiver().await;
+    let request = SendMessageRequest::new("task").webhook(webhook);
+    agent.as_caller(Caller::new("modest")).send_message(request).await.unwrap();
+    until(TaskState::Completed, &mut posts, &mut Task::default()).await;
+    assert!(open.len() + connections.len() < 512, "one caller had every post");
 }

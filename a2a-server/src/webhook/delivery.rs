@@ -9,7 +9,7 @@ use a2akit_core::protocol::Version;
 use a2akit_core::{A2AError, ErrorKind, Event, Id, TaskState};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +23,9 @@ const WHOLE_TASK_BYTES_A_SECOND: f32 = 32_768.0;
 /// How often a paced delivery looks for a new status, which ends its pause.
 const STATUS_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 const FIRST_RETRY: Duration = Duration::from_millis(500);
+/// What all deliveries together may hold of events, apart from those that hold little.
+pub(super) const HELD_BYTES: usize = 64 << 20;
+const FREE_BYTES: usize = 128 << 10;
 
 /// One caller's deliveries, by task and webhook, each with the token that stops it.
 type OfCaller = HashMap<(Id, Id), CancellationToken>;
@@ -31,6 +34,8 @@ type OfCaller = HashMap<(Id, Id), CancellationToken>;
 pub(super) struct Deliveries {
     pub(super) storage: Arc<dyn Storage>,
     pub(super) poster: Poster,
+    /// Has a permit for each of [`HELD_BYTES`].
+    pub(super) memory: Semaphore,
     pub(super) patience: Duration,
     pub(super) meters: Option<Arc<Meters>>,
     pub(super) stopped: CancellationToken,
@@ -62,7 +67,15 @@ impl Deliveries {
     }
 }
 
-/// Why a delivery ends early.
+/// What a delivery does next.
+enum Next {
+    Post,
+    /// Wait, having posted a whole task of this size.
+    Pace(usize),
+    Release,
+}
+
+/// Why a delivery cannot go on.
 enum Stop {
     /// The webhook, its task or this replica's claim has gone.
     Gone,
@@ -111,10 +124,28 @@ impl Delivery {
 
     async fn run(&mut self) {
         let (shared, task) = (self.shared.clone(), self.task.clone());
+        let backoff =
+            ExponentialBuilder::new().with_min_delay(FIRST_RETRY).without_max_times().with_jitter();
+        // Since when the receiver has refused the post after this version, and the pauses to come.
+        let mut failing = (self.webhook.posted, Instant::now(), backoff.build());
         let cause = loop {
-            match self.post_all().await {
-                Ok(()) | Err(Stop::Gone) => return,
+            let result = self.post_next().await;
+            if failing.0 != self.webhook.posted {
+                failing = (self.webhook.posted, Instant::now(), backoff.build());
+            }
+            match result {
+                Ok(Next::Post) => {}
+                Ok(Next::Pace(bytes)) => self.pace(bytes).await,
+                Ok(Next::Release) | Err(Stop::Gone) => return,
                 Err(Stop::Store(cause)) if cause.kind().is_transient() => sleep(FIRST_RETRY).await,
+                Err(Stop::Receiver(cause))
+                    if cause.kind().is_transient() && failing.1.elapsed() < shared.patience =>
+                {
+                    sleep(failing.2.next().unwrap_or_default()).await;
+                    if let Err(Stop::Gone) = self.save(false).await {
+                        return;
+                    }
+                }
                 Err(Stop::Store(cause) | Stop::Receiver(cause)) => break cause,
             }
         };
@@ -149,91 +180,87 @@ impl Delivery {
         Ok(())
     }
 
-    async fn post_all(&mut self) -> Result<(), Stop> {
-        loop {
-            let after = self.webhook.posted;
-            let changes = self.shared.storage.changes(&self.task, after).await?;
-            let has_lost_events = changes.events.is_empty();
-            if after >= changes.version {
-                return Ok(());
-            } else if self.webhook.is_behind {
-                let settles = |event: &Event| event.state().is_some_and(TaskState::is_settled);
-                if has_lost_events || changes.events.iter().any(settles) {
-                    self.post_whole_task().await?;
-                } else {
-                    self.webhook.posted += changes.events.len() as u64;
-                }
-            } else if has_lost_events || self.webhook.version == Version::V0_3 {
-                self.post_whole_task().await?;
-            } else {
-                for (event, version) in changes.events.into_iter().zip(after + 1..) {
-                    // The caller's own messages are not posted, nor is metadata with no status.
-                    if matches!(event, Event::ArtifactUpdate(_)) || event.status().is_some() {
-                        self.post(Some((Entry::new(event.into()), version))).await?;
-                    }
-                    self.webhook.posted = version;
-                }
+    /// Posts some of what the webhook is owed. Events are held only while they can be posted, so a
+    /// receiver that is down costs no memory.
+    async fn post_next(&mut self) -> Result<Next, Stop> {
+        let shared = self.shared.clone();
+        let (caller, url) = (self.task.owner(), &self.webhook.config.url);
+        let _slot = shared.poster.slot(caller, url).await.map_err(Stop::Receiver)?;
+        let Some((mut posts, mut version)) = self.read_next().await? else {
+            return Ok(Next::Release);
+        };
+        let bytes = posts.iter().map(|(entry, _)| entry.bytes).sum::<usize>();
+        let needed = if bytes > FREE_BYTES { bytes.min(HELD_BYTES) as u32 } else { 0 };
+        let mut held = shared.memory.try_acquire_many(needed).ok();
+        if held.is_none() {
+            drop(posts);
+            held = shared.memory.acquire_many(needed).await.ok();
+            (posts, version) = self.read_next().await?.ok_or(Stop::Gone)?;
+        }
+        let mut next = Next::Post;
+        for (entry, version) in posts {
+            let posted = shared.poster.post(&self.webhook, &entry).await;
+            if let Some(meters) = &shared.meters {
+                meters.count_post(posted.is_ok());
+            }
+            let bytes = posted.map_err(Stop::Receiver)?;
+            self.webhook.posted = version;
+            self.webhook.is_behind = false;
+            self.save(false).await?;
+            if self.webhook.version == Version::V0_3
+                && !entry.event.state().is_some_and(TaskState::is_settled)
+            {
+                next = Next::Pace(bytes);
             }
         }
+        drop(held);
+        self.webhook.posted = version;
+        Ok(next)
     }
 
-    /// Posts the task as it stands, and then lets chunks gather for a time that fits its size.
-    async fn post_whole_task(&mut self) -> Result<(), Stop> {
-        let (bytes, state) = self.post(None).await?;
-        if self.webhook.version != Version::V0_3 || state.is_some_and(TaskState::is_settled) {
-            return Ok(());
+    /// The next posts, each with its version, and the version after them all.
+    async fn read_next(&self) -> Result<Option<(Vec<(Arc<Entry>, u64)>, u64)>, Stop> {
+        let (storage, after) = (&self.shared.storage, self.webhook.posted);
+        let changes = storage.changes(&self.task, after).await?;
+        if after >= changes.version {
+            return Ok(None);
         }
+        let end = after + changes.events.len() as u64;
+        let settles = |event: &Event| event.state().is_some_and(TaskState::is_settled);
+        let has_lost_events = changes.events.is_empty();
+        if self.webhook.is_behind && !has_lost_events && !changes.events.iter().any(settles) {
+            return Ok(Some((Vec::new(), end)));
+        }
+        if self.webhook.is_behind || has_lost_events || self.webhook.version == Version::V0_3 {
+            let stored = storage.get(&self.task).await?.ok_or(Stop::Gone)?;
+            let whole = (Entry::new(SharedEvent::Task(stored.task)), stored.version);
+            return Ok(Some((vec![whole], stored.version)));
+        }
+        // The caller's own messages are not posted, nor is metadata with no status.
+        let is_posted =
+            |event: &Event| matches!(event, Event::ArtifactUpdate(_)) || event.status().is_some();
+        let events =
+            changes.events.into_iter().zip(after + 1..).filter(|(event, _)| is_posted(event));
+        Ok(Some((
+            events.map(|(event, version)| (Entry::new(event.into()), version)).collect(),
+            end,
+        )))
+    }
+
+    /// After a whole task of this size, lets chunks gather for a while, or until a new status.
+    async fn pace(&self, bytes: usize) {
         let until =
             Instant::now() + Duration::from_secs_f32(bytes as f32 / WHOLE_TASK_BYTES_A_SECOND);
         let mut seen = self.webhook.posted;
         while Instant::now() < until {
-            let changes = self.shared.storage.changes(&self.task, seen).await?;
+            let Ok(changes) = self.shared.storage.changes(&self.task, seen).await else { return };
             let has_lost_events = changes.events.is_empty() && seen < changes.version;
             if has_lost_events || changes.events.iter().any(|event| event.status().is_some()) {
-                break;
+                return;
             }
             seen += changes.events.len() as u64;
             if !changes.has_more {
                 tokio::time::sleep_until(until.min(Instant::now() + STATUS_CHECK_INTERVAL)).await;
-            }
-        }
-        Ok(())
-    }
-
-    /// Posts an event with its version, or else the newest whole task, until the receiver takes it
-    /// or has failed for too long. Gives the size of what it took, and the state in that.
-    async fn post(
-        &mut self,
-        event: Option<(Arc<Entry>, u64)>,
-    ) -> Result<(usize, Option<TaskState>), Stop> {
-        let backoff = ExponentialBuilder::new().with_min_delay(FIRST_RETRY).without_max_times();
-        let (mut delays, began) = (backoff.with_jitter().build(), Instant::now());
-        loop {
-            let (entry, version) = match &event {
-                Some(event) => event.clone(),
-                None => {
-                    let stored = self.shared.storage.get(&self.task).await?.ok_or(Stop::Gone)?;
-                    (Entry::new(SharedEvent::Task(stored.task)), stored.version)
-                }
-            };
-            let posted = self.shared.poster.post(self.task.owner(), &self.webhook, &entry).await;
-            if let Some(meters) = &self.shared.meters {
-                meters.count_post(posted.is_ok());
-            }
-            match posted {
-                Ok(bytes) => {
-                    self.webhook.posted = version;
-                    self.webhook.is_behind = false;
-                    return self.save(false).await.map(|()| (bytes, entry.event.state()));
-                }
-                Err(cause)
-                    if cause.kind() == ErrorKind::Unavailable
-                        && began.elapsed() < self.shared.patience =>
-                {
-                    sleep(delays.next().unwrap_or_default()).await;
-                    self.save(false).await?;
-                }
-                Err(cause) => return Err(Stop::Receiver(cause)),
             }
         }
     }

@@ -16,11 +16,11 @@ use a2akit_core::{
     A2AError, ErrorKind, Id, ListTaskPushNotificationConfigsRequest,
     ListTaskPushNotificationConfigsResponse, TaskPushNotificationConfig,
 };
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use self::delivery::{Deliveries, Delivery};
+use self::delivery::{Deliveries, Delivery, HELD_BYTES};
 use self::poster::Poster;
 use crate::Limits;
 use crate::sharded::SHARDS;
@@ -55,6 +55,7 @@ impl Webhooks {
         let deliveries = Arc::new(Deliveries {
             storage: storage.clone(),
             poster: Poster::new(allowed_hosts),
+            memory: Semaphore::new(HELD_BYTES),
             patience: limits.webhook_patience,
             meters,
             stopped,

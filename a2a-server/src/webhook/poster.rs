@@ -62,23 +62,34 @@ impl Poster {
         self.guard.check(url).map(drop)
     }
 
+    /// Waits until a caller may post to a receiver. It may for as long as it keeps the result.
+    pub(super) async fn slot(
+        &self,
+        caller: &Id,
+        url: &str,
+    ) -> Result<impl Sized + use<'_>, A2AError> {
+        let origin = self.guard.check(url)?.origin();
+        let receiver = self.receivers.of((caller.clone(), origin), POSTS_TO_ONE_RECEIVER);
+        // Anonymous callers share one name, so they have only the limit in all.
+        let share = if caller.is_empty() { POSTS_AT_ONCE } else { POSTS_OF_ONE_CALLER };
+        let caller = self.callers.of(caller.clone(), share);
+        Ok((
+            receiver.acquire_owned().await,
+            caller.acquire_owned().await,
+            self.posts.acquire().await,
+        ))
+    }
+
     /// Gives the size of the body. A failure that another try may mend is `Unavailable`, and one
     /// that none ever will is `InvalidConfig`.
     pub(super) async fn post(
         &self,
-        caller: &Id,
         Webhook { config, version, .. }: &Webhook,
         event: &Arc<Entry>,
     ) -> Result<usize, A2AError> {
         let client =
             self.client.get_or_init(|| self.build_client()).as_ref().map_err(A2AError::clone)?;
         let url = self.guard.check(&config.url)?;
-        let receiver = self.receivers.of((caller.clone(), url.origin()), POSTS_TO_ONE_RECEIVER);
-        // Anonymous callers share one name, so they have only the limit in all.
-        let share = if caller.is_empty() { POSTS_AT_ONCE } else { POSTS_OF_ONE_CALLER };
-        let caller = self.callers.of(caller.clone(), share);
-        let _permits =
-            (receiver.acquire().await, caller.acquire().await, self.posts.acquire().await);
 
         let media_type = if *version == Version::V0_3 { "application/json" } else { A2A_JSON };
         let token = Some(config.token.expose().to_owned()).filter(|token| !token.is_empty());
