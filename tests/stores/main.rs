@@ -13,4 +13,5 @@ mod postgres_urls;
 #[cfg(feature = "postgres-tests")]
 mod replicas;
 mod retention;
+mod shutdown;
 mod support;

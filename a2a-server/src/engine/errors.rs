@@ -42,6 +42,11 @@ pub(super) fn lease_lost() -> A2AError {
     A2AError::new(ErrorKind::Unavailable, "this server was cut off from its store for too long")
 }
 
+/// Whether a commit that failed was certainly not stored.
+pub(super) fn is_refusal(error: &A2AError) -> bool {
+    error.kind() != ErrorKind::OutcomeUnknown
+}
+
 /// For the sender of a message that has run, or will, when its outcome cannot be given.
 pub(super) fn outcome_unknown(task_id: &Id, cause: &A2AError) -> A2AError {
     if !cause.kind().is_transient() && cause.kind() != ErrorKind::OutcomeUnknown {

@@ -89,12 +89,14 @@ impl Outbox {
         })
     }
 
-    pub(super) fn end_commit(&mut self, is_stored: bool) -> Option<Receipt> {
+    pub(super) fn end_commit(&mut self, error: Option<&A2AError>) -> Option<Receipt> {
         let in_flight = self.batches.end_commit()?;
         let starts_turn = |receipt: &Receipt| receipt.is_new_work && receipt.queue_id.is_none();
-        if is_stored && in_flight.releases {
+        if error.is_none() && in_flight.releases {
             self.held.lease = None;
-        } else if !is_stored && in_flight.receipt.as_ref().is_some_and(starts_turn) {
+        } else if error.is_some_and(errors::is_refusal)
+            && in_flight.receipt.as_ref().is_some_and(starts_turn)
+        {
             // A turn that was refused has not recorded its lease.
             self.held.lease = in_flight.lease;
         }

@@ -410,7 +410,7 @@ impl TaskMachine {
 
     fn on_committed(&mut self, result: CommitResult) {
         let Some(Receipt { waiter, queue_id, is_new_work }) =
-            self.outbox.end_commit(result.is_ok())
+            self.outbox.end_commit(result.as_ref().err())
         else {
             return;
         };
@@ -420,7 +420,7 @@ impl TaskMachine {
         let task = match result {
             Ok(task) => task,
             Err(error) => {
-                let never_ran = is_new_work && error.kind() != ErrorKind::OutcomeUnknown;
+                let never_ran = is_new_work && errors::is_refusal(&error);
                 return self.lose_task(error, waiter.map(|(waiter, _)| waiter), never_ran);
             }
         };
