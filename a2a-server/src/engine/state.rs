@@ -426,11 +426,12 @@ impl TaskMachine {
         };
         self.has_failed = false;
         if let Some((waiter, reply)) = waiter {
-            let task = task.unwrap_or_else(|| Err(A2AError::task_not_found(self.task_id())));
-            let reply = reply.unwrap_or_else(|| match task {
-                Ok(task) => Ok(Reply::Task(task, None)),
-                Err(error) => Err(errors::outcome_unknown(self.task_id(), &error)),
-            });
+            let reply = match (reply, task) {
+                (Some(reply), _) => reply,
+                (None, Some(Ok(task))) => Ok(Reply::Task(task, None)),
+                (None, Some(Err(error))) => Err(errors::outcome_unknown(self.task_id(), &error)),
+                (None, None) => Ok(Reply::Stored),
+            };
             self.effects.push(Effect::Reply(waiter, reply));
         }
         if matches!(self.phase, Phase::Starting(_))
