@@ -47,6 +47,7 @@ impl Services {
         let ownership = Ownership::new(storage.clone());
         let stopped = CancellationToken::new();
         Self {
+            environment: Environment::new(storage.clone(), executor.is_resumable()),
             executor,
             webhooks: Webhooks::new(
                 storage.clone(),
@@ -55,7 +56,6 @@ impl Services {
                 meters.clone(),
                 stopped.clone(),
             ),
-            environment: Environment::new(storage),
             keys: IdempotencyKeys::new(ownership.clone(), &limits),
             turns: TurnLimit::new(limits.running_turns),
             limits,

@@ -94,6 +94,11 @@ impl RequestContext {
         self.read(|storage| storage.entries(&self.request().task, prefix)).await
     }
 
+    /// Whether the agent's executor may be run again, and so may suspend its task.
+    pub(crate) fn is_resumable(&self) -> bool {
+        self.owner.environment().is_resumable
+    }
+
     /// The store's clock, by which wake-ups go.
     pub(crate) fn now(&self) -> Timestamp {
         self.owner.environment().storage.now()

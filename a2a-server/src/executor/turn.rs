@@ -158,6 +158,7 @@ pub(crate) trait TaskOwner: Send + Sync {
 /// What all turns of one agent share.
 pub(crate) struct Environment {
     pub(crate) storage: Arc<dyn Storage>,
+    pub(super) is_resumable: bool,
     #[cfg(feature = "mqtt")]
     pub(crate) broker: OnceLock<Arc<super::BrokerLink>>,
     pub(super) shutdown: CancellationToken,
@@ -166,9 +167,10 @@ pub(crate) struct Environment {
 }
 
 impl Environment {
-    pub(crate) fn new(storage: Arc<dyn Storage>) -> Self {
+    pub(crate) fn new(storage: Arc<dyn Storage>, is_resumable: bool) -> Self {
         Self {
             storage,
+            is_resumable,
             #[cfg(feature = "mqtt")]
             broker: OnceLock::new(),
             shutdown: CancellationToken::new(),

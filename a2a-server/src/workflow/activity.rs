@@ -51,8 +51,9 @@ pub(super) enum Ending<T> {
 }
 
 /// Counts a run's operations, and knows which of them wait.
-#[derive(Default)]
 pub(super) struct Activity {
+    /// Nothing would wake the task, so only a prompt ends the run.
+    must_stay: bool,
     state: Mutex<State>,
     signal: Arc<Signal>,
 }
@@ -111,6 +112,10 @@ impl Drop for WaitGuard<'_> {
 }
 
 impl Activity {
+    pub(super) fn new(must_stay: bool) -> Self {
+        Self { must_stay, state: Mutex::default(), signal: Arc::default() }
+    }
+
     pub(super) fn begin_operation(&self) -> OperationGuard<'_> {
         self.state.lock().operations += 1;
         OperationGuard(self)
@@ -163,6 +168,9 @@ impl Activity {
             }
             let is_idle = state.operations > 0 && state.waits.len() == state.operations;
             if !is_idle || self.signal.is_woken.load(Ordering::Acquire) {
+                return Poll::Pending;
+            }
+            if self.must_stay && state.prompts == 0 {
                 return Poll::Pending;
             }
             if let Some(until) = state.stay_until()

@@ -24,6 +24,8 @@ pub(super) struct Journal {
     entries: Mutex<HashMap<String, Option<String>>>,
     /// When the latest write that succeeded began. This process held the task at some time after that.
     confirmed_at: Mutex<Option<Instant>>,
+    /// An executor that is not resumable ends its turn at a question, and gets no wake-up.
+    can_suspend: bool,
     pub(super) crash_point: Option<CrashPoint>,
 }
 
@@ -45,6 +47,7 @@ impl Journal {
         }
         Ok(Self {
             events,
+            can_suspend: context.is_resumable(),
             entries: Mutex::new(entries),
             confirmed_at: Mutex::new(None),
             crash_point: CrashPoint::current(context),
@@ -113,7 +116,7 @@ impl Journal {
         let write = JournalWrite {
             entries: Vec::from_iter(record.map(|record| entry(RUN_KEY, record)).transpose()?),
             event: status.map(|status| TaskStatusUpdateEvent::new(status).into()),
-            suspension: Some(Suspension { wake_at }),
+            suspension: self.can_suspend.then_some(Suspension { wake_at }),
         };
         Ok(self.events.write(write).await?)
     }

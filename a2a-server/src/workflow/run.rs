@@ -77,7 +77,7 @@ impl Run {
 
     /// Returns only if new work may begin, which it may not once the server is stopping.
     pub(super) async fn postpone_if_stopping(&self) {
-        if self.context.shutdown_token().is_cancelled() {
+        if self.context.shutdown_token().is_cancelled() && self.context.is_resumable() {
             self.postpone().await
         }
     }

@@ -28,6 +28,7 @@ impl Workflow {
     ///
     /// Most programs use [`workflow_fn`](crate::workflow_fn) instead. Such an executor says that it
     /// `is_resumable`, and passes `cancel` and `check_message` on to the functions beside this one.
+    /// In one that is not resumable, the function can still ask, but a crash fails its task.
     pub async fn execute<Body, T, Kind>(
         context: RequestContext,
         events: SessionEventProcessor,
@@ -166,7 +167,7 @@ fn new_run(
     Run {
         output: Output::new(events, context.clone(), keys.clone(), shown_prompt.cloned()),
         is_cancelling: context.reason() == TurnReason::Cancel,
-        activity: Activity::default(),
+        activity: Activity::new(!context.is_resumable() && context.reason() != TurnReason::Cancel),
         text: OnceLock::new(),
         #[cfg(feature = "mqtt")]
         open_calls: Default::default(),

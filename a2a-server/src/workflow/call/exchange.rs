@@ -258,10 +258,13 @@ impl Exchange<'_> {
 
     fn answered(&self, answer: Answer<'_>) -> Result<Round, A2AError> {
         check_size(answer.parts().map(|part| part.size().bytes).sum(), &self.options)?;
-        Ok(Round::Answered {
-            parts: answer.parts().cloned().collect(),
-            remark: answer.remark().to_string(),
-        })
+        let mut parts = Vec::from_iter(answer.parts().cloned());
+        // Only the answer knows whether its texts are chunks of one, or were given apart.
+        if parts.iter().filter_map(Part::as_text).count() > 1 {
+            parts.retain(|part| part.as_text().is_none());
+            parts.insert(0, Part::text(answer.text().into_owned()));
+        }
+        Ok(Round::Answered { parts, remark: answer.remark().to_string() })
     }
 
     /// Puts the peer's question to the caller, and tells whether an answer has come.
@@ -327,6 +330,11 @@ impl Exchange<'_> {
             let kind =
                 if is_unknown { StepErrorKind::OutcomeUnknown } else { StepErrorKind::Failed };
             return Round::Failed(kind, problem);
+        }
+        if record.call.is_none() && !self.options.waits_for_agent {
+            tracing::warn!(step = self.operation.name(), "a peer cannot be reached: {problem}");
+            let problem = "the agent cannot be reached, nor can another in its place";
+            return Round::Failed(StepErrorKind::Failed, problem.into());
         }
         let is_searching = record.call.is_none() && record.deadline.is_none();
         let longest_search = self.options.timeout.unwrap_or(LONGEST_SEARCH).min(LONGEST_SEARCH);

@@ -35,13 +35,21 @@ pub struct CallOptions {
     limit: Option<Duration>,
     timeout: Option<Duration>,
     shows_progress: bool,
+    waits_for_agent: bool,
     max_bytes: usize,
     peers: Option<Peers>,
 }
 
 impl Default for CallOptions {
     fn default() -> Self {
-        Self { limit: None, timeout: None, shows_progress: true, max_bytes: 16 << 20, peers: None }
+        Self {
+            limit: None,
+            timeout: None,
+            shows_progress: true,
+            waits_for_agent: true,
+            max_bytes: 16 << 20,
+            peers: None,
+        }
     }
 }
 
@@ -63,6 +71,12 @@ impl CallFuture<'_> {
     /// Keeps the peer's progress from the caller. Its questions still pass.
     pub fn without_progress(mut self) -> Self {
         self.options.shows_progress = false;
+        self
+    }
+
+    /// Fails at once if no agent can be reached, instead of looking for one for 2 minutes.
+    pub fn without_waiting(mut self) -> Self {
+        self.options.waits_for_agent = false;
         self
     }
 
