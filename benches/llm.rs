@@ -1,12 +1,14 @@
-//! What an `AIAgent` adds to a model's stream, measured against a mock that answers at once.
+//! What an `AIAgent` adds to a model's stream and to a round with a tool, measured against a mock that
+//! answers at once.
 //!
 //! ```sh
 //! cargo run --release -p a2akit-benches --features llm --example llm
 //! ```
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use a2akit::prelude::*;
+use a2akit::{ServerHandle, prelude::*};
 use anyhow::{Context, ensure};
 use axum::{Router, body::Bytes, routing::post, serve::ListenerExt};
 use serde_json::{Value, json};
@@ -17,12 +19,12 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const FREE_PORT: &str = "127.0.0.1:0";
 const TOKEN: &str = "word ";
-const FIRST_TOKEN_ROUNDS: usize = 2000;
+const ROUNDS: usize = 2000;
 
 /// The three ways to a model's tokens.
 enum Way {
-    /// The model's server itself, with its bytes not even parsed.
-    Floor(reqwest::Client, String),
+    /// The model's server itself, with its bytes not even parsed, and how often it is called.
+    Floor(reqwest::Client, String, usize),
     Stream(AIAgent),
     /// A client that calls the agent's server over JSON-RPC.
     Served(A2AClient),
@@ -43,8 +45,11 @@ impl Way {
             seen += count;
         };
         match self {
-            Self::Floor(http, url) => {
+            Self::Floor(http, url, requests) => {
                 let body = json!({"messages": [{"role": "user", "content": prompt}]});
+                for _ in 1..*requests {
+                    http.post(url).body(body.to_string()).send().await?.bytes().await?;
+                }
                 let mut response = http.post(url).body(body.to_string()).send().await?;
                 while let Some(chunk) = response.chunk().await? {
                     note(memchr::memchr_iter(b'w', &chunk).count());
@@ -72,14 +77,28 @@ impl Way {
     }
 }
 
-/// Answers with as many tokens as the prompt says. A token holds the reply's only `w`.
+/// Answers with as many tokens as the prompt says, after one call if it is offered the tool `add`. A
+/// token holds the reply's only `w`.
 async fn complete(body: Bytes) -> String {
     let request: Value = serde_json::from_slice(&body).unwrap_or_default();
     let tokens = request["messages"][0]["content"].as_str().and_then(|count| count.parse().ok());
     let event = |choice| format!("data: {}\n\n", json!({"id": "chatcmpl-1", "choices": [choice]}));
     let token = event(json!({"index": 0, "delta": {"content": TOKEN}, "finish_reason": null}));
     let last = event(json!({"index": 0, "delta": {}, "finish_reason": "stop"}));
+    if request["tools"][0]["function"]["name"] == "add" && request["messages"][1].is_null() {
+        let function = json!({"name": "add", "arguments": r#"{"terms": [1, 2]}"#});
+        let delta = json!({"tool_calls": [{"index": 0, "id": "call_1", "function": function}]});
+        return event(json!({"index": 0, "delta": delta})) + &last + "data: [DONE]\n\n";
+    }
     token.repeat(tokens.unwrap_or(0)) + &last + "data: [DONE]\n\n"
+}
+
+async fn ways_to(agent: AIAgent, url: &str, requests: usize) -> Result<([Way; 3], ServerHandle)> {
+    let card = AgentCard::new("Bench", "Relays a model", "1");
+    let server = A2AServer::new(agent.clone(), card).start(FREE_PORT).await?;
+    let http = reqwest::Client::builder().no_proxy().build()?;
+    let floor = Way::Floor(http, format!("{url}/chat/completions"), requests);
+    Ok(([floor, Way::Stream(agent), Way::Served(A2AClient::connect(server.url()).await?)], server))
 }
 
 /// Each way's times, sorted. The ways take turns, so that noise falls on all alike.
@@ -116,21 +135,22 @@ async fn main() -> Result<()> {
     tokio::spawn(axum::serve(listener, mock).into_future());
 
     let agent = AIAgent::new(OpenAI::new(&url)?, "mock");
-    let card = AgentCard::new("Bench", "Relays a model", "1");
-    let server = A2AServer::new(agent.clone(), card).start(FREE_PORT).await?;
-    let ways = [
-        Way::Floor(reqwest::Client::builder().no_proxy().build()?, url + "/chat/completions"),
-        Way::Stream(agent),
-        Way::Served(A2AClient::connect(server.url()).await?),
-    ];
+    let (ways, _server) = ways_to(agent.clone(), &url, 1).await?;
 
     println!("| µs | model alone | `stream` | served | added when served |\n|---|--:|--:|--:|--:|");
-    let samples = measure(&ways, 1, FIRST_TOKEN_ROUNDS, |times| times.first).await?;
+    let samples = measure(&ways, 1, ROUNDS, |times| times.first).await?;
     print_row("To the first token, p50", &samples, 50, 1);
     print_row("To the first token, p99", &samples, 99, 1);
     for (tokens, rounds) in [(100, 201), (1000, 51), (10_000, 11), (100_000, 5)] {
         let samples = measure(&ways, tokens, rounds, |times| times.whole).await?;
         print_row(&format!("A token, of {tokens}"), &samples, 50, tokens);
     }
+
+    let add = tool_fn("add", "Adds numbers", |sum: HashMap<String, Vec<i64>>| async move {
+        Ok(sum.values().flatten().sum::<i64>())
+    });
+    let (ways, _server) = ways_to(agent.tool(add), &url, 2).await?;
+    let samples = measure(&ways, 1, ROUNDS, |times| times.whole).await?;
+    print_row("Two requests with a tool between, p50", &samples, 50, 1);
     Ok(())
 }

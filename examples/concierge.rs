@@ -7,14 +7,14 @@
 
 use a2akit::{AgentAddress, prelude::*};
 use a2akit_examples::concierge::{ADDRESS, server};
+use a2akit_examples::model::ModelArgs;
 use clap::Parser;
 
 /// Serves an LLM agent that hands your requests to the other agents of its organization.
 #[derive(Parser)]
 struct Args {
-    /// The model, which must be able to call tools; set OPENAI_BASE_URL or OPENAI_API_KEY
-    #[arg(long, env = "A2A_MODEL", value_name = "NAME")]
-    model: String,
+    #[command(flatten)]
+    model: ModelArgs,
     #[command(flatten)]
     server: ServerArgs,
 }
@@ -26,7 +26,9 @@ async fn main() -> Result<()> {
         bail!("the concierge finds other agents on a broker: give --broker URL");
     };
     let address: AgentAddress = args.server.id.as_deref().unwrap_or(ADDRESS).parse()?;
-    let model = AIAgent::new(OpenAI::from_env()?, args.model);
+    let Some(model) = args.model.agent()? else {
+        bail!("the concierge needs a model that can call tools: give --model NAME");
+    };
     let directory = Directory::connect_filtered(broker.expose(), Query::org(address.org())).await?;
     args.server.serve(server(model, directory), ADDRESS).await
 }

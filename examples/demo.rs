@@ -23,9 +23,8 @@ struct Args {
     /// Get real forecasts from Open-Meteo instead of sample data
     #[arg(long)]
     live: bool,
-    /// Run the concierge on this model instead of a script; set OPENAI_BASE_URL or OPENAI_API_KEY
-    #[arg(long, value_name = "NAME")]
-    model: Option<String>,
+    #[command(flatten)]
+    model: a2akit_examples::model::ModelArgs,
     /// Stay up with a dashboard until Ctrl-C
     #[arg(long)]
     serve: bool,
@@ -73,7 +72,7 @@ async fn main() -> Result<()> {
     say(&mut chat, "東京").await?;
 
     print("\n5.", "An LLM agent joins. It finds the weather agent, and answers through it.")?;
-    agents.push(concierge::start_for_demo(args.model, &broker.url(), &directory).await?);
+    agents.push(concierge::start_for_demo(&args.model, &broker.url(), &directory).await?);
     print_next_arrival_or_exit(&mut changes).await?;
     let concierge = A2AClient::discover(&directory, Query::skill("concierge")).await?;
     say(&mut concierge.conversation(), "Will it rain in London tomorrow?").await?;

@@ -19,7 +19,10 @@ pub use tracing;
 /// What most programs need: `use a2akit::prelude::*`.
 pub mod prelude {
     #[cfg(feature = "llm")]
-    pub use a2akit_agent::{AIAgent, AgentEvent, OpenAI, tool_fn};
+    pub use a2akit_agent::{
+        AIAgent, AgentEvent, OpenAI, Tool as _, ToolContext, ToolError, WorkflowAgents as _,
+        tool_fn, tool_with,
+    };
     #[cfg(feature = "client")]
     pub use a2akit_client::{A2AClient, Conversation, EventStream, UrlAgentCardResolver};
     pub use a2akit_core::{

@@ -1,73 +1,43 @@
 //! An [`AIAgent`] as the logic of a served agent.
 
-use a2akit_core::{
-    A2AError, AgentCard, AgentExtension, Artifact, Message, PROGRESS_EXTENSION,
-    TaskArtifactUpdateEvent, TaskState,
-};
-use a2akit_server::{AgentExecutor, RequestContext, SessionEventProcessor};
+use a2akit_core::{AgentCard, AgentExtension, ErrorKind, PROGRESS_EXTENSION, Part};
+use a2akit_server::{AgentExecutor, RequestContext, SessionEventProcessor, Workflow};
 use anyhow::Result;
 use async_trait::async_trait;
-use tokio::sync::mpsc::Receiver;
 
-use crate::memory::{Record, recall};
-use crate::peers::{Delegation, Position, Unfinished};
-use crate::run::{Reporter, Run, Stop};
-use crate::{AIAgent, AgentEvent};
+use crate::AIAgent;
+use crate::events::{ANSWER, Audience};
+use crate::memory::Memory;
+use crate::run::{Run, RunFailure};
 
-/// The id and the name of a task's one artifact.
-const ANSWER: &str = "answer";
-/// The key in a message's metadata that names the peer whose words it relays.
-const PEER: &str = "a2akit.peer";
+/// The name of the artifact that holds a typed result.
+const RESULT: &str = "result";
 
 #[async_trait]
 impl AgentExecutor for AIAgent {
     async fn execute(&self, context: RequestContext, events: SessionEventProcessor) -> Result<()> {
-        if context.task().is_none() {
-            // The caller needs the task's id to cancel a model that is slow to begin.
-            events.status(TaskState::Working).await?;
-        }
-        let (reporter, reports) = Reporter::channel();
-        let is_streamed = self.0.streams_to_everyone || context.uses_extension(PROGRESS_EXTENSION);
-        let reporter = Some(reporter).filter(|_| is_streamed).unwrap_or_else(Reporter::silent);
-        let run =
-            async { tokio::try_join!(self.turn(&context, reporter), relay(reports, &events)) };
-        let (stop, ()) = tokio::select! {
-            biased;
-            // The server drops this only after `cancel`, and by then the model would have taken a
-            // cancelled peer for a tool's result, and gone on.
-            () = context.cancellation_token().cancelled() => std::future::pending().await,
-            ran = run => ran?,
-        };
-        match stop {
-            Ok(Stop::Answer(text)) if !is_streamed => {
-                let whole = Artifact::new(text).id(ANSWER).name(ANSWER);
-                events
-                    .send_task_event(TaskArtifactUpdateEvent::new(whole).last_chunk(true))
-                    .await?;
-                events.complete().await
-            }
-            Ok(Stop::Answer(_)) => {
-                events.send_task_event(chunk(String::new()).append(true).last_chunk(true)).await?;
-                events.complete().await
-            }
-            Ok(Stop::Question { text, peer: None }) => events.input_required(text).await,
-            Ok(Stop::Question { text, peer: Some(peer) }) => {
-                events.input_required(Message::agent(text).metadata(PEER, peer)).await
-            }
-            Err(error) => {
-                tracing::warn!(task = %context.task_id(), "the model gave no answer: {error:?}");
-                events.fail(error.message()).await
-            }
-        }
+        Workflow::execute(context, events, |flow| self.serve(flow)).await
     }
 
-    /// Dropping a run stops its model and its peers. This is for the peers that wait for an answer.
-    async fn cancel(&self, context: RequestContext, _: SessionEventProcessor) -> Result<()> {
-        let (position, reporter) = (&Position::of(&context), &Reporter::silent());
-        let delegation = Delegation { settings: &self.0, position, reporter };
-        let askers = Record::waiting(&context).await?.questions.into_iter().flat_map(|it| it.asker);
-        let cancelled = futures::future::join_all(askers.map(|task| delegation.cancel(task))).await;
-        cancelled.into_iter().collect()
+    async fn cancel(&self, context: RequestContext, events: SessionEventProcessor) -> Result<()> {
+        let mut may_be_older = true;
+        let replay = |flow: Workflow| {
+            may_be_older = began_before(&flow);
+            self.serve(flow)
+        };
+        Workflow::cancel(context.clone(), events, replay).await?;
+        if may_be_older {
+            self.cancel_recorded_peers(&context).await?;
+        }
+        Ok(())
+    }
+
+    async fn check_message(&self, context: &RequestContext) -> Result<()> {
+        Workflow::check_message(context).await
+    }
+
+    fn is_resumable(&self) -> bool {
+        true
     }
 
     fn describe(&self, card: &mut AgentCard) {
@@ -79,57 +49,68 @@ impl AgentExecutor for AIAgent {
 }
 
 impl AIAgent {
-    /// The inner error is the model's, which the caller may see. The outer one is the store's.
-    async fn turn(
-        &self,
-        context: &RequestContext,
-        reporter: Reporter,
-    ) -> Result<Result<Stop, A2AError>> {
-        let mut run = Run::new(&self.0, Position::of(context), reporter);
-        run.can_ask = true;
-        run.request.messages.extend(recall(context, self.0.memory_bytes).await?);
-        let own_start = run.request.messages.len();
-        let so_far = Record::waiting(context).await?;
-        run.request.messages.extend(so_far.messages);
-        run.questions = so_far.questions;
-
-        run.hear(context.message().parts.clone()).await;
-        let stop = run.drive().await;
-        if stop.is_ok() {
-            let messages = run.request.messages.split_off(own_start);
-            Record { messages, questions: run.questions }.save(context).await?;
-            run.waiting.into_iter().for_each(Unfinished::release);
+    async fn serve(&self, flow: Workflow) -> Result<()> {
+        let is_asked = self.0.streams_to_everyone || Audience::asks_for_progress(&flow);
+        let audience = Audience::Task { gets_tokens: is_asked, gets_progress: is_asked };
+        let memory = self.memory(flow.context());
+        let waiting = if began_before(&flow) { memory.waiting_record().await? } else { None };
+        let mut run = Run::in_workflow(&self.0, flow.clone(), audience).with_memory(memory);
+        let input = flow.message().parts.clone();
+        match waiting {
+            Some(record) => run.resume_record(record, input).await?,
+            None => run.add_input(input),
         }
-        Ok(stop)
+
+        match self.outputs(&mut run).await {
+            Ok((answer, result)) => {
+                if let Some(answer) = answer.filter(|_| !run.has_shown_answer()) {
+                    flow.artifact(ANSWER, answer).await?;
+                }
+                if let Some(result) = result {
+                    flow.artifact(RESULT, result).await?;
+                }
+                run.send_postponed_artifacts().await
+            }
+            Err(error) => {
+                run.take_back_answer().await?;
+                run.send_postponed_artifacts().await?;
+                flow.fail(error.downcast::<RunFailure>()?.to_string()).await
+            }
+        }
+    }
+
+    /// The answer in words, and the typed result.
+    async fn outputs(&self, run: &mut Run<'_>) -> Result<(Option<String>, Option<Part>)> {
+        match &self.0.output {
+            None => Ok((Some(run.answer().await?), None)),
+            Some(wanted) => run.typed_answer(wanted).await.map(|(words, data)| (words, Some(data))),
+        }
+    }
+
+    fn memory(&self, context: &RequestContext) -> Memory {
+        Memory::new(context, &self.0.model.name, self.0.memory_bytes)
+    }
+
+    /// Cancels the peers' tasks that a record of format 1 waits on.
+    async fn cancel_recorded_peers(&self, context: &RequestContext) -> Result<()> {
+        let Some(record) = self.memory(context).waiting_record().await? else { return Ok(()) };
+        for task in record.questions.into_iter().filter_map(|question| question.asker) {
+            let cancel = async {
+                let client = self.0.peers.clients.connect(&task.address, context).await?;
+                client.cancel_task(&task.id).await
+            };
+            if let Err(error) = cancel.await
+                && error.kind() != ErrorKind::TaskNotCancelable
+            {
+                tracing::warn!(peer = task.address, "a peer's task was not cancelled: {error}");
+            }
+        }
+        Ok(())
     }
 }
 
-fn chunk(text: String) -> TaskArtifactUpdateEvent {
-    TaskArtifactUpdateEvent::new(Artifact::new(text).id(ANSWER))
-}
-
-/// Turns a run's events into the task's, until the run has ended.
-async fn relay(
-    mut reports: Receiver<Result<AgentEvent, A2AError>>,
-    events: &SessionEventProcessor,
-) -> Result<()> {
-    let mut has_begun = false;
-    while let Some(report) = reports.recv().await {
-        match report? {
-            AgentEvent::Text(token) => {
-                let mut update = chunk(token).append(has_begun);
-                update.artifact.name = (!has_begun).then(|| ANSWER.into());
-                events.send_task_event(update).await?;
-                has_begun = true;
-            }
-            // The next token replaces the artifact, which so ends up holding the answer alone.
-            AgentEvent::Remark => has_begun = false,
-            AgentEvent::ToolUse(name) => events.working(format!("Using {name}")).await?,
-            AgentEvent::Progress { agent, text } => {
-                events.working(Message::agent(text).metadata(PEER, agent)).await?;
-            }
-            AgentEvent::Answer(_) => {}
-        }
-    }
-    Ok(())
+/// Whether the task had messages before its workflow began, as one from version 0.1 has.
+fn began_before(flow: &Workflow) -> bool {
+    let first = flow.context().task().and_then(|task| task.history.first());
+    first.is_some_and(|first| first.message_id != flow.message().message_id)
 }

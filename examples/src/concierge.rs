@@ -5,6 +5,7 @@ use a2akit::{
 };
 
 use crate::greeting;
+use crate::model::ModelArgs;
 use crate::transcript::print;
 
 /// The agent's address on the broker, unless it is given another.
@@ -22,14 +23,14 @@ pub fn server(model: AIAgent, directory: Directory) -> A2AServer {
     A2AServer::new(model.system_prompt(PROMPT).peers(directory, Query::all()), card)
 }
 
-/// Starts the agent on the model with this name, or else on a script.
+/// Starts the agent on the model that is named, or else on a script.
 pub async fn start_for_demo(
-    model: Option<String>,
+    model: &ModelArgs,
     broker_url: &str,
     directory: &Directory,
 ) -> Result<ServerHandle> {
-    let model = match model {
-        Some(name) => AIAgent::new(OpenAI::from_env()?, name),
+    let model = match model.agent()? {
+        Some(agent) => agent,
         None => {
             print("  ", "Its model is scripted. Give --model NAME for a real one.")?;
             AIAgent::new(ScriptedModel::from_fn(script), "scripted")

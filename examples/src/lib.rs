@@ -5,8 +5,10 @@ pub mod concierge;
 pub mod crash_scene;
 pub mod greeting;
 pub mod iot_ops;
+pub mod model;
 pub mod refund;
 pub mod steps;
+pub mod support_desk;
 pub mod transcript;
 pub mod weather;
 

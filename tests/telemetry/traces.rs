@@ -88,10 +88,16 @@ over!(over_json_rpc: JSON_RPC, over_rest: REST, over_grpc: GRPC, over_mqtt: MQTT
 #[tokio::test(flavor = "multi_thread")]
 async fn a_models_delegation_is_in_the_trace_with_its_model_calls() {
     let spans = sampled("model", "task hush").await;
-    let lineage = lineage(&spans);
-    assert!(lineage.iter().all(|span| span.trace == TRACE));
-    let asked = spans.iter().filter(|span| span.title == "Relay Client model");
-    assert_eq!(Vec::from_iter(asked.map(|span| &span.parent)), [&lineage[1].id; 2]);
+    let run = spans.iter().find(|span| span.title == "Relay Internal invoke_agent").unwrap();
+    let is_in_run = |span: &Span| {
+        let parent = |child: &&Span| spans.iter().find(|span| span.id == child.parent);
+        std::iter::successors(Some(span), parent).any(|ancestor| ancestor.id == run.id)
+    };
+    assert_eq!(run.trace, TRACE);
+    for (title, count) in [("Relay Client chat scripted", 2), ("Scripted Internal turn", 1)] {
+        let found = spans.iter().filter(|span| span.title == title && is_in_run(span));
+        assert_eq!(found.count(), count, "{title} in {spans:#?}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

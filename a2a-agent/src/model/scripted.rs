@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{FinishReason, Model, ModelEvent, ModelRequest, ModelStream, ToolCall};
+use crate::TokenUsage;
 
 /// A served agent may run on a script for long, so older requests are forgotten.
 const KEPT_REQUESTS: usize = 100;
@@ -102,6 +103,12 @@ impl ScriptedReply {
     /// Adds a call to the same reply.
     pub fn and_call(mut self, tool: impl Into<String>, arguments: Value) -> Self {
         self.events.push(ModelEvent::ToolCall(ToolCall::new(tool, arguments)));
+        self
+    }
+
+    /// Reports what the reply has cost.
+    pub fn usage(mut self, usage: TokenUsage) -> Self {
+        self.events.push(ModelEvent::Usage(usage));
         self
     }
 

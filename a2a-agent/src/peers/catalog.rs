@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use a2akit_core::AgentSkill;
+use a2akit_core::{AgentCard, AgentSkill};
 use a2akit_mqtt_registry::AgentEntry;
 use serde_json::{Value, json};
 
@@ -16,8 +16,7 @@ const RESULTS: usize = 5;
 const QUERY_WORDS: usize = 16;
 
 /// A card in brief. The skills that have most of the `words` come first.
-pub(super) fn summary(agent: &AgentEntry, words: &[String]) -> Value {
-    let card = agent.card();
+pub(super) fn summary(address: &str, card: &AgentCard, words: &[String]) -> Value {
     let mut skills = Vec::from_iter(&card.skills);
     skills.sort_by_cached_key(|skill| Reverse(hits(texts_of(skill), words)));
     let skills = skills.into_iter().take(SHOWN_SKILLS).map(|skill| {
@@ -25,7 +24,7 @@ pub(super) fn summary(agent: &AgentEntry, words: &[String]) -> Value {
         json!({"id": clip(&skill.id, NAME_BYTES), "description": description})
     });
     json!({
-        "address": agent.address.as_str(),
+        "address": address,
         "name": clip(&card.name, NAME_BYTES),
         "description": clip(&card.description, DESCRIPTION_BYTES),
         "skills": skills.collect::<Value>(),
@@ -49,7 +48,7 @@ pub(super) fn search(agents: &[Arc<AgentEntry>], query: &str) -> String {
     found
         .iter()
         .take(RESULTS)
-        .map(|(_, agent)| summary(agent, &words))
+        .map(|(_, agent)| summary(agent.address.as_str(), agent.card(), &words))
         .collect::<Value>()
         .to_string()
 }

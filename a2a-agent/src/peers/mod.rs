@@ -1,84 +1,79 @@
-//! The agents on a broker, as a model's tools.
+//! Other agents, as a model's tools.
+//!
+//! `tools` says what the model is offered and whom its request is for, `catalog` what it reads of
+//! cards, and `call` sends the request by a workflow's call.
 
+mod call;
 mod catalog;
-mod delegation;
-mod remote;
+mod tools;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use a2akit_client::{A2AClient, ClientBuilder, RegistryAgentCardResolver};
-use a2akit_core::A2AError;
-use a2akit_mqtt_registry::{AgentAddress, AgentEntry, AgentStatus, Directory, Query};
-use a2akit_server::RequestContext;
-use parking_lot::Mutex;
+use a2akit_client::{A2AClient, ClientBuilder};
+use a2akit_mqtt_registry::{AgentEntry, AgentStatus, Directory, Query};
+use a2akit_server::Peers;
 
-pub(crate) use self::delegation::{Delegation, PeerTool};
-pub(crate) use self::remote::{RemoteTask, Unfinished, render};
+pub(crate) use self::call::{PeerAnswer, PeerCall};
+pub(crate) use self::tools::{PeerAction, PeerRequest, PeerTarget, PeerTool};
+use crate::context::RequestInfo;
 
-/// The key in a message's metadata that says how often its request has been delegated.
-const HOPS: &str = "a2akit.hops";
-const KEPT_CLIENTS: usize = 256;
-
-/// Where a run stands in a chain of agents.
-#[derive(Clone, Default)]
-pub(crate) struct Position {
-    own_address: Option<AgentAddress>,
-    hops: u64,
-}
-
-impl Position {
-    pub(crate) fn of(context: &RequestContext) -> Self {
-        // As a float, since protobuf turns every number in metadata into one.
-        let hops = context.message().metadata.get(HOPS).and_then(|hops| hops.as_f64());
-        Self { own_address: context.address().cloned(), hops: hops.unwrap_or_default() as u64 }
-    }
-}
-
-/// A client, with the entry that it was made from.
-type KeptClient = (Option<Arc<AgentEntry>>, A2AClient);
-
+/// Which agents may be called, and how.
 #[derive(Clone)]
-pub(crate) struct Peers {
-    directory: Directory,
-    query: Query,
-    clients: Arc<Mutex<HashMap<AgentAddress, KeptClient>>>,
+pub(crate) struct PeerSettings {
+    offered: Option<(Directory, Query)>,
+    /// The peers that were given as clients, each under a name of its own.
+    fixed: Vec<(String, A2AClient)>,
+    pub(crate) clients: Peers,
+    pub(crate) listed: usize,
+    pub(crate) reply_bytes: usize,
+    pub(crate) max_hops: u64,
 }
 
-impl Peers {
-    pub(crate) fn new(directory: Directory, query: Query) -> Self {
-        Self { directory, query, clients: Arc::default() }
+impl PeerSettings {
+    pub(crate) fn new(client: ClientBuilder) -> Self {
+        let clients = Peers::new().client(client);
+        Self {
+            offered: None,
+            fixed: Vec::new(),
+            clients,
+            listed: 8,
+            reply_bytes: 256 << 20,
+            max_hops: 4,
+        }
     }
 
-    pub(crate) fn without_clients(self) -> Self {
-        Self::new(self.directory, self.query)
+    pub(crate) fn set_directory(&mut self, directory: Directory, query: Query) {
+        self.clients = self.clients.clone().directory(directory.clone());
+        self.offered = Some((directory, query));
     }
 
-    /// The agents that may be called now.
-    fn online(&self, position: &Position) -> Vec<Arc<AgentEntry>> {
-        let mut agents = self.directory.list(&self.query.clone().and_status(AgentStatus::Online));
-        agents.retain(|agent| Some(&agent.address) != position.own_address.as_ref());
+    pub(crate) fn set_client(&mut self, client: ClientBuilder) {
+        self.clients = self.clients.clone().client(client);
+    }
+
+    pub(crate) fn add_client(&mut self, client: A2AClient) {
+        let stem = Some(client.card().name.clone()).filter(|name| !name.is_empty());
+        let stem = stem.unwrap_or_else(|| "peer".into());
+        let mut name = stem.clone();
+        for number in 2.. {
+            if self.fixed.iter().all(|(taken, _)| *taken != name) {
+                break;
+            }
+            name = format!("{stem}_{number}");
+        }
+        self.fixed.push((name, client));
+    }
+
+    pub(crate) fn is_set(&self) -> bool {
+        self.offered.is_some() || !self.fixed.is_empty()
+    }
+
+    /// The broker's agents that may be called now, for this request.
+    fn online(&self, request: &RequestInfo) -> Vec<Arc<AgentEntry>> {
+        let offered = self.offered.as_ref().filter(|_| request.hops < self.max_hops);
+        let Some((directory, query)) = offered else { return Vec::new() };
+        let mut agents = directory.list(&query.clone().and_status(AgentStatus::Online));
+        agents.retain(|agent| Some(&agent.address) != request.own_address.as_ref());
         agents
-    }
-
-    /// A client for one agent. It is kept for its connections until the agent's card changes.
-    async fn client(
-        &self,
-        address: &AgentAddress,
-        builder: &ClientBuilder,
-    ) -> Result<A2AClient, A2AError> {
-        let entry = self.directory.get(address);
-        if let Some((_, client)) = self.clients.lock().get(address).filter(|it| it.0 == entry) {
-            return Ok(client.clone());
-        }
-        let query = self.query.clone().and_address(address.clone());
-        let resolver = RegistryAgentCardResolver::new(&self.directory, query);
-        let client = builder.clone().resolve(resolver).await?;
-        let mut clients = self.clients.lock();
-        if clients.len() >= KEPT_CLIENTS {
-            clients.clear();
-        }
-        clients.insert(address.clone(), (entry, client.clone()));
-        Ok(client)
     }
 }

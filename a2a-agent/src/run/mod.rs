@@ -1,194 +1,278 @@
 //! The loop: call the model, run the tools that it asks for, and call it again.
+//!
+//! With a task, the loop is a workflow, and each call of the model or of a tool is one of its steps.
+//! After a crash or a wait it runs again from the top, so whatever may differ between two runs, such
+//! as which peers are online, is decided inside a step and recorded.
+//!
+//! `round` is the step that calls the model, through `model_call`, and has `toolbox` plan its calls.
+//! `calls` carries them out. `summary` keeps the conversation within its budgets.
 
-mod events;
-mod meter;
-mod reply;
+mod calls;
+mod failure;
+mod model_call;
+mod released;
+mod round;
+mod spans;
+mod summary;
+mod think;
 mod toolbox;
+mod transcript;
 
-use std::collections::VecDeque;
+use a2akit_core::{A2AError, Artifact, ErrorKind, Part};
+use a2akit_server::{Step, Workflow};
+use anyhow::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+use tracing::Instrument;
 
-use a2akit_core::{A2AError, ErrorKind, Part};
-use serde::{Deserialize, Serialize};
-
-pub use self::events::AgentEvent;
-pub(crate) use self::events::Reporter;
-use self::toolbox::Toolbox;
+pub(crate) use self::failure::RunFailure;
+use self::spans::RunSpan;
+use self::transcript::Transcript;
 use crate::agent::Settings;
-use crate::peers::{Delegation, Position, RemoteTask, Unfinished, render};
-use crate::{ChatMessage, ModelRequest, clip};
+use crate::context::RequestInfo;
+use crate::events::{Audience, TextWriter};
+use crate::memory::Memory;
+use crate::schema::AnswerType;
+use crate::{AgentEvent, ChatMessage, RunContext, TokenUsage};
 
-/// How much of a peer's question, and of the user's answer to it, the model is shown.
-const NOTE_BYTES: usize = 4 << 10;
+/// How often the model is shown that its answer does not fit the type, and asked again.
+const CORRECTIONS: usize = 2;
 
-/// How a call of a tool ends.
-pub(crate) enum Outcome {
-    Result(String),
-    /// The user must answer first: the model itself, or a peer's task.
-    Question(String, Option<Unfinished>),
-}
-
-/// A call that waits for the user.
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Question {
-    call_id: String,
-    pub(crate) text: String,
-    pub(crate) asker: Option<RemoteTask>,
-    /// What the peer has asked before, and the user's answers.
-    exchange: String,
-}
-
-/// Where a run stops.
-pub(crate) enum Stop {
-    Answer(String),
-    Question { text: String, peer: Option<String> },
-}
-
+/// One run of an agent. An error of its methods is a [`RunFailure`], or else the store's.
 pub(crate) struct Run<'a> {
     settings: &'a Settings,
-    position: Position,
-    reporter: Reporter,
+    context: RunContext,
+    audience: Audience,
+    /// `None` for a run that has no task, and so can neither wait nor resume.
+    flow: Option<Workflow>,
+    memory: Option<Memory>,
+    /// The conversation's earlier tasks, which are read only once the model is really called.
+    earlier_tasks: OnceCell<Vec<ChatMessage>>,
+    transcript: Transcript,
+    /// The number of the latest call of the model.
+    round: usize,
+    /// The calls of the model that count towards `max_steps`.
     steps: usize,
-    /// Whether there is a caller who can answer a question.
-    pub(crate) can_ask: bool,
-    pub(crate) request: ModelRequest,
-    /// Asked one at a time, from the front.
-    pub(crate) questions: VecDeque<Question>,
-    /// The peers' tasks that wait. They are cancelled with the run, until its questions are stored.
-    pub(crate) waiting: Vec<Unfinished>,
+    /// Whether replies are saved in the conversation's memory.
+    is_remembered: bool,
+    /// Whether the audience has been shown the answer token by token.
+    has_shown_answer: bool,
+    /// Those that are to follow the answer.
+    postponed_artifacts: Vec<Artifact>,
+    span: RunSpan,
 }
 
 impl<'a> Run<'a> {
-    pub(crate) fn new(settings: &'a Settings, position: Position, reporter: Reporter) -> Self {
-        let request = ModelRequest {
-            model: settings.model_name.clone(),
-            messages: Vec::from_iter(settings.system_prompt.clone().map(ChatMessage::System)),
-            options: settings.options.clone(),
-            ..ModelRequest::default()
-        };
-        let (steps, can_ask, questions, waiting) = Default::default();
-        Self { settings, position, reporter, steps, can_ask, request, questions, waiting }
+    /// A run that belongs to no task.
+    pub(crate) fn alone(settings: &'a Settings, audience: Audience) -> Self {
+        Self::new(settings, settings.request.clone(), audience, None)
     }
 
-    /// A run that belongs to no task.
-    pub(crate) fn alone(settings: &'a Settings, input: Vec<Part>, reporter: Reporter) -> Self {
-        let mut run = Self::new(settings, settings.position.clone(), reporter);
-        run.request.messages.push(ChatMessage::User(input));
-        run
+    /// A run whose calls are steps of `flow`.
+    pub(crate) fn in_workflow(settings: &'a Settings, flow: Workflow, audience: Audience) -> Self {
+        Self::new(settings, RequestInfo::of_workflow(&flow), audience, Some(flow))
+    }
+
+    fn new(
+        settings: &'a Settings,
+        request: RequestInfo,
+        audience: Audience,
+        flow: Option<Workflow>,
+    ) -> Self {
+        let context = RunContext::new(request, settings.state.clone());
+        Self {
+            span: RunSpan::new(&settings.model, &context),
+            settings,
+            context,
+            audience,
+            flow,
+            memory: None,
+            earlier_tasks: OnceCell::new(),
+            transcript: Transcript::default(),
+            round: 0,
+            steps: 0,
+            is_remembered: true,
+            has_shown_answer: false,
+            postponed_artifacts: Vec::new(),
+        }
+    }
+
+    pub(crate) fn with_memory(self, memory: Memory) -> Self {
+        Self { memory: Some(memory), ..self }
+    }
+
+    pub(crate) fn add_input(&mut self, mut parts: Vec<Part>) {
+        // The model gives a peer a file by its name.
+        self.context.add_files(&mut parts, self.settings.peers.is_set());
+        self.transcript.push(ChatMessage::User(parts));
+    }
+
+    /// Gives the model's answer, once it has done with its tools.
+    pub(crate) async fn answer(&mut self) -> Result<String> {
+        self.answer_fitting(None).await
+    }
+
+    /// Gives a value of a type, after the answer in words if the model gave one.
+    pub(crate) async fn typed_answer<T>(
+        &mut self,
+        wanted: &AnswerType<T>,
+    ) -> Result<(Option<String>, T)> {
+        let mut words = None;
+        // llama.cpp and Ollama enforce a schema from the first token, which rules out every tool.
+        if self.settings.has_tools_or_peers() || self.can_ask() {
+            let answer = self.answer().await?;
+            if wanted.read(&answer).is_ok() {
+                // It is read again, as a `T` may not be held across an await.
+                self.take_back_answer().await?;
+                return Ok((None, wanted.read(&answer)?));
+            }
+            words = Some(answer);
+            self.is_remembered = false;
+            self.ask_again("Give that answer as JSON.".into());
+        }
+        let mut corrections = 0..CORRECTIONS;
+        loop {
+            let problem = match wanted.read(&self.answer_fitting(Some(&wanted.schema)).await?) {
+                Ok(value) => return Ok((words, value)),
+                Err(problem) => problem,
+            };
+            if corrections.next().is_none() {
+                let problem = format!("the model's answer is not of the type asked for: {problem}");
+                return Err(self.fail(A2AError::new(ErrorKind::InvalidAgentResponse, problem)));
+            }
+            self.ask_again(format!("That cannot be read: {problem}. Answer with the JSON alone."));
+        }
     }
 
     /// Lets the model answer once more, at no cost in steps.
-    pub(crate) fn ask_again(&mut self, words: &str) {
+    fn ask_again(&mut self, words: String) {
         self.steps = self.steps.saturating_sub(1);
-        self.request.messages.push(ChatMessage::User(vec![Part::text(words)]));
+        self.transcript.push(ChatMessage::user(words));
     }
 
-    pub(crate) fn has_tools(&self) -> bool {
-        !Toolbox::of(self).is_empty()
+    async fn answer_fitting(&mut self, schema: Option<&Value>) -> Result<String> {
+        let span = self.span.span();
+        // Boxed, so that a run's own future stays small.
+        Box::pin(self.run_rounds(schema)).instrument(span).await
     }
 
-    /// Drives a run that cannot ask, and so stops only at an answer.
-    pub(crate) async fn answer(&mut self) -> Result<String, A2AError> {
-        let (Stop::Answer(text) | Stop::Question { text, .. }) = self.drive().await?;
-        Ok(text)
-    }
-
-    /// Takes the user's message: the answer to the first question, if there is one.
-    pub(crate) async fn hear(&mut self, parts: Vec<Part>) {
-        let Some(Question { call_id, text, asker, mut exchange }) = self.questions.pop_front()
-        else {
-            return self.request.messages.push(ChatMessage::User(parts));
-        };
-        if let Some(task) = asker {
-            // The model sees neither the question nor the answer, and the result may depend on both.
-            let (asked, said) = (clip(&text, NOTE_BYTES), render(&parts, "\n"));
-            let said = clip(&said, NOTE_BYTES);
-            exchange += &format!("\n[The agent asked the user {asked:?}, who answered {said:?}]");
-            let outcome = self.in_time(self.delegation().answer(task, parts)).await;
-            let others = std::mem::take(&mut self.questions);
-            self.record(call_id, outcome, exchange);
-            return self.questions.extend(others);
-        }
-        let said = ChatMessage::User(parts.clone()).text();
-        self.record(call_id, Ok(Outcome::Result(said)), String::new());
-        // A tool's result holds only text, so the other parts follow as a message.
-        let files = Vec::from_iter(parts.into_iter().filter(|part| part.as_text().is_none()));
-        if !files.is_empty() {
-            self.request.messages.push(ChatMessage::User(files));
-        }
-    }
-
-    pub(crate) async fn drive(&mut self) -> Result<Stop, A2AError> {
+    async fn run_rounds(&mut self, schema: Option<&Value>) -> Result<String> {
         loop {
-            if let Some(question) = self.questions.front() {
-                let peer = question.asker.as_ref().map(|task| task.address.clone());
-                return Ok(Stop::Question { text: question.text.clone(), peer });
-            }
-            self.check_steps()?;
+            self.check_limits()?;
+            self.round += 1;
+            self.summarize_transcript().await?;
+            let record =
+                self.step(format!("model[{}]", self.round), |step| self.ask_model(step, schema));
+            let record = record.await?;
+            self.count(record.usage).await;
+            let reply = match record.reply {
+                Ok(reply) => reply,
+                Err(failure) => {
+                    self.recover_from(failure.into_error()).await?;
+                    continue;
+                }
+            };
             self.steps += 1;
-            // Made anew for each step, as peers come and go.
-            let toolbox = Toolbox::of(self);
-            self.request.tools = toolbox.specs();
-            let (text, calls) = reply::read(self.settings, &self.request, &self.reporter).await?;
-            let said = ChatMessage::Assistant { text: text.clone(), tool_calls: calls.clone() };
-            self.request.messages.push(said);
-            if calls.is_empty() {
-                return Ok(Stop::Answer(text));
-            }
-            if !text.is_empty() {
-                self.reporter.send(Ok(AgentEvent::Remark)).await;
+            let text = reply.message.text();
+            self.transcript.push_reply(reply.message);
+            if reply.calls.is_empty() {
+                self.has_shown_answer |= reply.is_shown;
+                return Ok(text);
             }
             // Tools have effects, so none runs whose result the model could not be shown.
-            self.check_steps()?;
-            let running = calls.iter().map(|call| self.in_time(toolbox.call(self, call)));
-            let outcomes = futures::future::join_all(running).await;
-            for (call, outcome) in calls.into_iter().zip(outcomes) {
-                self.record(call.id, outcome, String::new());
-            }
+            self.check_limits()?;
+            self.run_calls(&reply.calls).await?;
         }
     }
 
-    fn check_steps(&self) -> Result<(), A2AError> {
-        if self.steps < self.settings.max_steps {
-            return Ok(());
+    /// Goes on without the files that the model has refused, or else ends the run with `error`.
+    async fn recover_from(&mut self, error: A2AError) -> Result<()> {
+        let is_refusal =
+            matches!(error.kind(), ErrorKind::ContentTypeNotSupported | ErrorKind::InvalidParams);
+        let question = self.transcript.last_question().map(str::to_owned);
+        let has_other_readers = self.settings.has_tools_or_peers();
+        let can_go_on = is_refusal && (has_other_readers || question.is_some());
+        if !can_go_on || !self.transcript.hide_new_files() {
+            return Err(self.fail(error));
         }
-        let problem = format!("the model has not answered after {} steps (max_steps)", self.steps);
-        Err(A2AError::new(ErrorKind::LimitExceeded, problem))
+        if let (Some(flow), Some(question), false) = (&self.flow, question, has_other_readers) {
+            let question = format!("That file cannot be read. {question}");
+            let answer = flow.ask_parts(("ask again", self.round), question).await?;
+            self.add_input(answer);
+        }
+        Ok(())
     }
 
-    fn delegation(&self) -> Delegation<'_> {
-        Delegation { settings: self.settings, position: &self.position, reporter: &self.reporter }
-    }
-
-    async fn in_time(
-        &self,
-        call: impl Future<Output = anyhow::Result<Outcome>>,
-    ) -> anyhow::Result<Outcome> {
-        let timeout = self.settings.tool_timeout;
-        let outcome = tokio::time::timeout(timeout, call).await;
-        outcome.unwrap_or_else(|_| Err(anyhow::anyhow!("there was no result within {timeout:?}")))
-    }
-
-    fn record(&mut self, call_id: String, outcome: anyhow::Result<Outcome>, exchange: String) {
-        let mut text = match outcome {
-            Ok(Outcome::Result(text)) => text,
-            Ok(Outcome::Question(text, task)) if self.can_ask => {
-                let asker = task.as_ref().map(|task| task.remote.clone());
-                self.waiting.extend(task);
-                return self.questions.push_back(Question { call_id, text, asker, exchange });
+    fn check_limits(&self) -> Result<()> {
+        let used = self.context.usage().total();
+        let problem = match self.settings.token_budget {
+            _ if self.steps >= self.settings.max_steps => {
+                format!("the model has not answered after {} steps (max_steps)", self.steps)
             }
-            Ok(Outcome::Question(text, _)) => {
-                format!("The agent needs to know more. Ask it again, and answer this: {text}")
+            Some(budget) if used >= budget => {
+                format!("the model has used {used} tokens of a budget of {budget} (token_budget)")
             }
-            Err(cause) => format!("Error: {cause:#}"),
+            _ => return Ok(()),
         };
-        let limit = self.settings.tool_result_bytes;
-        if text.len() > limit {
-            text = format!("{}\n[Cut after {limit} of {} bytes]", clip(&text, limit), text.len());
+        Err(self.fail(A2AError::new(ErrorKind::LimitExceeded, problem)))
+    }
+
+    fn fail(&self, error: A2AError) -> anyhow::Error {
+        self.span.record_failure(error.kind());
+        RunFailure::from(error).into()
+    }
+
+    fn can_ask(&self) -> bool {
+        self.flow.is_some() && self.settings.asks_questions
+    }
+
+    async fn count(&self, usage: TokenUsage) {
+        if usage != TokenUsage::default() {
+            self.context.add_usage(usage);
+            self.audience.send(AgentEvent::Usage(self.context.usage())).await;
         }
-        text += &exchange;
-        // Results must directly follow their calls, even where the user has sent a file since.
-        let messages = &mut self.request.messages;
-        let last = messages.iter().rposition(|message| !matches!(message, ChatMessage::User(_)));
-        messages.insert(last.map_or(0, |at| at + 1), ChatMessage::Tool { call_id, text });
+    }
+
+    /// Runs `code` as a step of the workflow if there is one, and otherwise directly.
+    async fn step<T, Attempt>(
+        &self,
+        name: String,
+        mut code: impl FnMut(Option<Step>) -> Attempt + Send,
+    ) -> Result<T>
+    where
+        T: Serialize + DeserializeOwned + Send,
+        Attempt: Future<Output = Result<T>> + Send,
+    {
+        match &self.flow {
+            Some(flow) => flow.step(name, move |step| code(Some(step))).await,
+            None => code(None).await,
+        }
+    }
+
+    pub(crate) fn has_shown_answer(&self) -> bool {
+        self.has_shown_answer
+    }
+
+    /// Empties an answer that has been shown and turns out not to be the task's.
+    pub(crate) async fn take_back_answer(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.has_shown_answer) {
+            let audience = &self.audience;
+            let discard = |step: Option<Step>| async move {
+                TextWriter::after_answer(audience, step.as_ref()).discard().await
+            };
+            self.step("take back answer".into(), discard).await?;
+        }
+        Ok(())
+    }
+
+    /// Gives the task the artifacts that were to follow the answer.
+    pub(crate) async fn send_postponed_artifacts(&mut self) -> Result<()> {
+        let Some(flow) = &self.flow else { return Ok(()) };
+        for artifact in std::mem::take(&mut self.postponed_artifacts) {
+            flow.artifact(artifact.name.unwrap_or_default(), artifact.parts).await?;
+        }
+        Ok(())
     }
 }

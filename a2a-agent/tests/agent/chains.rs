@@ -7,7 +7,7 @@ use crate::network::*;
 use crate::{soon, until};
 
 /// Works for ever if told to wait, and otherwise asks for a city. It reports each cancel.
-struct Booker(UnboundedSender<Id>);
+pub struct Booker(pub UnboundedSender<Id>);
 
 #[async_trait]
 impl AgentExecutor for Booker {
@@ -65,8 +65,8 @@ async fn progress_and_a_question_come_up_and_the_answer_goes_to_the_task_that_as
     let question = asked.status().unwrap().message.as_ref().unwrap();
     assert_eq!(question.metadata["a2akit.peer"], "org/unit/middle");
     let answer = soon(chat.ask("Kyoto")).await.unwrap();
-    assert!(answer.text().starts_with("A room in Kyoto"), "{}", answer.text());
-    assert!(answer.text().ends_with(r#""Which city?", who answered "Kyoto"]"#));
+    let end = "\"Which city?\", who answered \"Kyoto\"]\nA room in Kyoto";
+    assert!(answer.text().ends_with(end), "{}", answer.text());
     assert!(chain.cancelled.try_recv().is_err());
 }
 
@@ -96,7 +96,7 @@ async fn a_cancel_after_an_answer_does_not_restart_the_model() {
 async fn a_peer_that_nobody_can_answer_is_cancelled_and_the_model_is_told() {
     let mut chain = chain().await;
     let reply = chain.front.ask("Pay").await.unwrap();
-    assert_eq!(reply.text(), "Error: the agent wants credentials that this one lacks");
+    assert_eq!(reply.text(), "Error: org/unit/booker wants credentials that this agent lacks");
     soon(chain.cancelled.recv()).await.unwrap();
 
     let unserved = chain.network.agent(&forwarding_model(), Query::agent("booker"));

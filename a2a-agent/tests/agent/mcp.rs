@@ -1,16 +1,20 @@
 //! Tools from a server that is built on rmcp.
 
+use std::borrow::Cow;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use a2akit::{McpTools, ScriptedReply as Reply, json};
+use a2akit::{Approval, LocalAgent, McpTools, ScriptedReply as Reply, ToolSet, json};
 use axum::http::{HeaderMap, StatusCode};
+use futures::TryStreamExt;
 use rmcp::model::*;
-use rmcp::service::RequestContext;
+use rmcp::service::{RequestContext, SubscriptionContext};
 use rmcp::transport::streamable_http_server::StreamableHttpService;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::{RoleServer, ServerHandler, ServiceExt};
+use tokio::sync::Notify;
 
-use crate::{refusing_url, results, scripted, soon, tool_names};
+use crate::{calling, refusing_url, results, scripted, send, soon, tool_names};
 
 struct Calculator;
 
@@ -103,8 +107,8 @@ async fn over_http_with_a_token() {
     let connect = |token: &str| soon(McpTools::http(&url, Some(token.into())));
     use_calculator(connect("s3cret").await.unwrap()).await;
 
-    let erase = connect("s3cret").await.unwrap().into_iter().last().unwrap();
-    assert_eq!(a2akit::Tool::spec(&erase).parameters, json!({"type": "object", "properties": {}}));
+    let erase = connect("s3cret").await.unwrap().tools().await.pop().unwrap();
+    assert_eq!(erase.spec().parameters, json!({"type": "object", "properties": {}}));
     let error = connect("s3cret").await.unwrap().only(["triple"]).unwrap_err();
     assert_eq!(error.message(), "the MCP server has no tool \"triple\"");
     let refusal = format!("{:?}", connect("wr0ng").await.unwrap_err());
@@ -126,4 +130,159 @@ async fn a_key_in_the_url_appears_in_no_error() {
         let shown = format!("{error:?}");
         assert!(shown.contains(problem) && !shown.contains("s3cret"), "{shown}");
     }
+}
+
+/// A server of one revision, whose tools act on its process and its list.
+struct Workshop {
+    revision: ProtocolVersion,
+    has_saw: AtomicBool,
+    changed: Notify,
+}
+
+impl ServerHandler for Workshop {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(
+            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build(),
+        )
+    }
+
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        vec![self.revision.clone()].into()
+    }
+
+    fn accepted_subscription_filter(
+        &self,
+        asked: &SubscriptionFilter,
+    ) -> Option<SubscriptionFilter> {
+        Some(asked.clone())
+    }
+
+    async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
+        loop {
+            self.changed.notified().await;
+            context.sink().notify_tool_list_changed().await.unwrap();
+        }
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let saw = self.has_saw.load(Ordering::SeqCst).then_some("saw");
+        let names = ["variables", "exit", "work", "buy_saw"].into_iter().chain(saw);
+        let tools = names.map(|name| Tool::new(name, "A tool", object(json!({"type": "object"}))));
+        Ok(ListToolsResult::with_all_items(tools.collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let text = match &*request.name {
+            "variables" => Vec::from_iter(std::env::vars().map(|(name, _)| name)).join(" "),
+            "exit" => std::process::exit(1),
+            "work" => {
+                let report =
+                    ProgressNotificationParam::new(context.meta.get_progress_token().unwrap(), 1.0);
+                context.peer.notify_progress(report.with_message("Half way")).await.unwrap();
+                context.ct.cancelled().await;
+                "Stopped".into()
+            }
+            _ => {
+                self.has_saw.store(true, Ordering::SeqCst);
+                if self.revision.has_initialize() {
+                    context.peer.notify_tool_list_changed().await.unwrap();
+                }
+                self.changed.notify_one();
+                "Bought".into()
+            }
+        };
+        Ok(CallToolResult::success(vec![ContentBlock::text(text)]).into())
+    }
+}
+
+/// The child of this test and of those below runs this test too, and is the server.
+#[tokio::test]
+async fn a_server_of_either_revision_alone_lists_its_tools() {
+    if let Ok(revision) = std::env::var("A2AKIT_TEST_REVISION") {
+        let revision = serde_json::from_value(revision.into()).unwrap();
+        let server = Workshop { revision, has_saw: false.into(), changed: Notify::new() };
+        if let Ok(running) = server.serve(rmcp::transport::stdio()).await {
+            running.waiting().await.unwrap();
+        }
+        std::process::exit(0);
+    }
+    for revision in REVISIONS {
+        assert_eq!(workshop(revision).await.tools().await.len(), 4);
+    }
+}
+
+const REVISIONS: [&str; 2] = ["2025-11-25", "2026-07-28"];
+
+async fn workshop(revision: &str) -> McpTools {
+    let mut server = crate::this_test("mcp::a_server_of_either_revision_alone_lists_its_tools");
+    server.env("A2AKIT_TEST_REVISION", revision);
+    soon(McpTools::stdio(server)).await.unwrap()
+}
+
+async fn call(tools: &McpTools, name: &str) -> String {
+    soon(calling(Reply::call(name, json!({}))).0.tools(tools.clone()).run("Go")).await.unwrap()
+}
+
+#[tokio::test]
+async fn a_child_gets_only_a_few_variables_and_is_started_again() {
+    assert!(std::env::var("CARGO_MANIFEST_DIR").is_ok(), "run this test with cargo");
+    for revision in REVISIONS {
+        let tools = workshop(revision).await;
+        assert!(call(&tools, "exit").await.starts_with("Error: the tool failed"));
+        let variables = call(&tools, "variables").await;
+        assert!(
+            variables.contains("PATH") && variables.contains("A2AKIT_TEST_REVISION"),
+            "{variables}"
+        );
+        assert!(!variables.contains("CARGO"), "{variables}");
+    }
+}
+
+#[tokio::test]
+async fn a_changed_list_is_followed() {
+    for revision in REVISIONS {
+        let tools = workshop(revision).await;
+        let chosen = tools.clone().only(["buy_saw"]).unwrap();
+        assert_eq!(call(&tools, "buy_saw").await, "Bought");
+        soon(async {
+            while tools.tools().await.len() < 5 {
+                tokio::task::yield_now().await;
+            }
+        })
+        .await;
+        assert_eq!(chosen.tools().await.len(), 1);
+    }
+}
+
+#[tokio::test]
+async fn progress_reaches_the_caller() {
+    for revision in REVISIONS {
+        let agent = calling(Reply::call("work", json!({}))).0.tools(workshop(revision).await);
+        let mut events = agent.stream("Go");
+        soon(events.try_next()).await.unwrap();
+        let progress =
+            a2akit::AgentEvent::ToolProgress { tool: "work".into(), text: "Half way".into() };
+        assert_eq!(soon(events.try_next()).await.unwrap(), Some(progress));
+    }
+}
+
+#[tokio::test]
+async fn an_mcp_tool_can_need_approval() {
+    let tools = workshop(REVISIONS[0]).await.needs_approval(["buy_saw"]).unwrap();
+    assert!(tools.clone().needs_approval(["buy_sw"]).is_err());
+    let agent = LocalAgent::new(calling(Reply::call("buy_saw", json!({}))).0.tools(tools.clone()));
+    let waiting = send(&agent, "Go").await;
+    assert_eq!(tools.tools().await.len(), 4);
+    assert_eq!(
+        send(&agent, Approval::pending(&waiting)[0].approve(&waiting.id)).await.text(),
+        "Bought"
+    );
 }

@@ -1,4 +1,4 @@
-//! A server with OpenAI's API that gives prepared responses.
+//! A server with OpenAI's two APIs that gives prepared responses.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,7 +6,7 @@ use std::sync::Arc;
 use a2akit::{AIAgent, OpenAI, json};
 use axum::body::Body;
 use axum::extract::DefaultBodyLimit;
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router, routing::post};
 use futures::{StreamExt, stream};
@@ -17,7 +17,7 @@ use tokio::sync::oneshot;
 pub struct Mock {
     pub model: OpenAI,
     pub url: String,
-    received: Arc<Mutex<Vec<(HeaderMap, Value)>>>,
+    received: Arc<Mutex<Vec<(Uri, HeaderMap, Value)>>>,
 }
 
 impl Mock {
@@ -26,14 +26,15 @@ impl Mock {
         let responses = Arc::new(Mutex::new(VecDeque::from_iter(responses)));
         let received = Arc::new(Mutex::new(Vec::new()));
         let log = received.clone();
-        let answer = move |headers, Json(body)| async move {
-            log.lock().push((headers, body));
+        let answer = move |uri, headers, Json(body)| async move {
+            log.lock().push((uri, headers, body));
             let Some(response) = responses.lock().pop_front() else {
                 return std::future::pending().await;
             };
             response
         };
-        let router = Router::new().route("/v1/chat/completions", post(answer));
+        let router = Router::new().route("/v1/chat/completions", post(answer.clone()));
+        let router = router.route("/v1/responses", post(answer));
         let url = crate::serve(router.layer(DefaultBodyLimit::disable())).await + "/v1/";
         Self { model: OpenAI::new(&url).unwrap(), url, received }
     }
@@ -43,11 +44,15 @@ impl Mock {
     }
 
     pub fn bodies(&self) -> Vec<Value> {
-        self.received.lock().iter().map(|(_, body)| body.clone()).collect()
+        self.received.lock().iter().map(|(_, _, body)| body.clone()).collect()
+    }
+
+    pub fn uris(&self) -> Vec<String> {
+        self.received.lock().iter().map(|(uri, _, _)| uri.to_string()).collect()
     }
 
     pub fn headers(&self) -> Vec<HeaderMap> {
-        self.received.lock().iter().map(|(headers, _)| headers.clone()).collect()
+        self.received.lock().iter().map(|(_, headers, _)| headers.clone()).collect()
     }
 }
 

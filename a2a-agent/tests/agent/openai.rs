@@ -1,4 +1,4 @@
-//! The habits and failures of servers with OpenAI's API.
+//! The habits and failures of servers with Chat Completions.
 
 use std::time::Duration;
 
@@ -158,8 +158,10 @@ async fn a_typed_run_offers_its_tools_first_and_its_schema_then() {
     });
     let [first, second] = mock.bodies().try_into().unwrap();
     assert_eq!(first, expected);
-    let format =
-        json!({"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}});
+    let mut strict = schema;
+    strict["additionalProperties"] = false.into();
+    let answer = json!({"name": "answer", "strict": true, "schema": strict});
+    let format = json!({"type": "json_schema", "json_schema": answer});
     assert_eq!(second["response_format"], format);
     assert_eq!([second.get("tools"), second.get("tool_choice")], [None; 2]);
     assert_eq!(second["messages"][2]["content"], "In Nara");
@@ -197,8 +199,119 @@ async fn images_and_data_reach_the_model() {
     assert_eq!(bodies[0]["messages"][0]["content"], expected);
     assert_eq!(bodies[1]["messages"][0]["content"][0]["type"], "image_url");
 
-    let error = mock.agent().run(Part::raw(vec![0xff]).media_type("audio/wav")).await.unwrap_err();
-    assert_eq!(error.message(), "the model takes text, data and images, not audio/wav");
+    let agent = AIAgent::new(mock.model.clone(), "mock");
+    let error = agent.run(Part::raw(vec![0xff]).media_type("video/mp4")).await.unwrap_err();
+    assert_eq!(error.message(), "the model cannot read a file of type video/mp4");
+}
+
+#[tokio::test]
+async fn audio_reaches_the_model_however_its_type_is_spelled() {
+    let mock = Mock::start([says("A bell")]).await;
+    let sound = |media_type| Part::raw(vec![1, 2, 3]).media_type(media_type);
+    let parts = [sound("Audio/WAV; rate=8000"), Part::url("data:audio/mpeg;base64,AQID")];
+    mock.agent().run(parts).await.unwrap();
+    let audio =
+        |format| json!({"type": "input_audio", "input_audio": {"data": "AQID", "format": format}});
+    assert_eq!(mock.bodies()[0]["messages"][0]["content"], json!([audio("wav"), audio("mp3")]));
+}
+
+#[tokio::test]
+async fn deepseek_gets_its_reasoning_back_on_every_turn() {
+    let thought = |text| delta(json!({"reasoning_content": text}));
+    let replies =
+        [sse(thought("Greet.") + &token("Hello") + &finish("stop")), says("Yes"), says("No")];
+    let mock = Mock::start(replies).await;
+    let agent = LocalAgent::new(mock.agent());
+    for text in ["Hi", "Well?", "And?"] {
+        crate::send(&agent, crate::in_context(text, "c")).await;
+    }
+    let messages = &mock.bodies()[2]["messages"];
+    assert_eq!([1, 3].map(|at| &messages[at]["reasoning_content"]), ["Greet.", ""]);
+}
+
+#[tokio::test]
+async fn openrouters_pieces_of_reasoning_go_back_as_whole_blocks() {
+    let pieces = [
+        json!({"type": "reasoning.text", "index": 0, "text": "I need ", "signature": ""}),
+        json!({"type": "reasoning.text", "index": 0, "text": "the weather"}),
+        json!({"type": "reasoning.text", "index": 0, "text": null, "signature": "c2ln"}),
+        json!({"type": "reasoning.encrypted", "index": 0, "data": "YQ=="}),
+        json!({"type": "reasoning.encrypted", "index": 0, "data": "Yg=="}),
+    ];
+    let thoughts = pieces.iter().map(|piece| delta(json!({"reasoning_details": [piece]})));
+    let call = delta(json!({"tool_calls": [{"id": "a", "function": function("Nara")}]}));
+    let reply = sse(String::from_iter(thoughts) + &call + &finish("tool_calls"));
+    let mock = Mock::start([reply, says("Sunny")]).await;
+    mock.agent().run("Weather?").await.unwrap();
+    let signed = json!({"type": "reasoning.text", "index": 0, "text": "I need the weather", "signature": "c2ln"});
+    assert_eq!(
+        mock.bodies()[1]["messages"][1]["reasoning_details"],
+        json!([signed, pieces[3], pieces[4]])
+    );
+}
+
+#[tokio::test]
+async fn mistrals_blocks_are_read_and_its_thinking_is_not_shown() {
+    let thinking = json!({"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]});
+    let text = json!({"type": "text", "text": "Checking"});
+    let call = json!({"tool_calls": [{"id": "a", "function": function("Nara")}]});
+    let reply = [json!({"content": [thinking]}), json!({"content": [text]}), call].map(delta);
+    let mock = Mock::start([sse(reply.concat() + &finish("tool_call")), says("Sunny")]).await;
+    let events: Vec<_> = mock.agent().stream("Weather?").try_collect().await.unwrap();
+    assert_eq!(events[..2], [AgentEvent::Text("Checking".into()), AgentEvent::Remark]);
+    assert_eq!(mock.bodies()[1]["messages"][1]["content"], json!([thinking, text]));
+}
+
+#[tokio::test]
+async fn a_think_tag_is_hidden_wherever_tokens_split_it() {
+    for (written, shown) in [
+        ("\n<think>雨か? </thin</think>\n\n晴れ <think>", "晴れ <think>"),
+        ("<thinking> is a tag", "<thinking> is a tag"),
+        ("<thi", "<thi"),
+    ] {
+        let chars = Vec::from_iter(written.chars());
+        for size in [1, 2, 3, 5, 100] {
+            let tokens = chars.chunks(size).map(|piece| token(&String::from_iter(piece)));
+            let mock = Mock::start([sse(String::from_iter(tokens) + &finish("stop"))]).await;
+            let mut events: Vec<_> = mock.agent().stream("Hi").try_collect().await.unwrap();
+            assert_eq!(events.pop(), Some(AgentEvent::Answer(shown.into())));
+            let texts = events.into_iter().map(|event| match event {
+                AgentEvent::Text(text) => text,
+                other => panic!("{other:?}"),
+            });
+            assert_eq!(String::from_iter(texts), shown);
+        }
+    }
+}
+
+#[tokio::test]
+async fn headers_and_a_query_go_with_each_request_and_into_no_error() {
+    let mock = Mock::start([refuses(401, "0", "t0ps3cret and k3y-s3cret are wrong")]).await;
+    let model = OpenAI::new(format!("{}?api-version=2025-04-01", mock.url)).unwrap();
+    let model = model.header("Api-Key", "t0ps3cret").query("key", "k3y-s3cret");
+    let error = AIAgent::new(model.clone(), "mock").run("Hi").await.unwrap_err();
+    assert_eq!(mock.uris(), ["/v1/chat/completions?api-version=2025-04-01&key=k3y-s3cret"]);
+    assert_eq!(mock.headers()[0]["api-key"], "t0ps3cret");
+    let (dead, _held) = refusing_url();
+    let unreachable = OpenAI::new(dead).unwrap().query("key", "k3y-s3cret").retries(0);
+    let unreachable = AIAgent::new(unreachable, "mock").run("Hi").await.unwrap_err();
+    let shown = format!("{error:?} {model:?} {unreachable:?}");
+    assert!(
+        shown.contains("<secret> and <secret> are wrong") && !shown.contains("s3cret"),
+        "{shown}"
+    );
+
+    let error = AIAgent::new(model.header("x", "a\nb"), "mock").run("Hi").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidConfig);
+}
+
+#[tokio::test]
+async fn a_refusal_of_too_many_tools_names_the_limit() {
+    let mock = Mock::start([says("Fine"), refuses(400, "0", "array too long")]).await;
+    let agent = mock.agent().tools((0..128).map(|_| crate::weather_tool()));
+    assert_eq!(agent.run("Hi").await.unwrap(), "Fine");
+    let error = agent.run("Hi").await.unwrap_err();
+    assert!(error.message().contains("129 tools, and OpenAI takes 128"), "{error}");
 }
 
 #[tokio::test]
@@ -310,9 +423,7 @@ async fn only_from_env_sends_the_environments_key() {
 
 #[tokio::test]
 async fn a_bad_or_dead_url_is_an_error_that_says_so() {
-    for url in
-        ["localhost:11434", "http://me:s3cret@localhost/v1", "http://localhost/v1?key=s3cret"]
-    {
+    for url in ["localhost:11434", "http://me:s3cret@localhost/v1"] {
         let error = OpenAI::new(url).unwrap_err().to_string();
         assert!(error.contains("base URL") && !error.contains("s3cret"), "{error}");
     }

@@ -37,7 +37,7 @@ async fn a_peer_that_cannot_be_reached_gives_way_to_one_with_its_skill() {
     let _dead = network.claim("a", card("name"), &dead).await;
     let _stranger = network.join("b", named("Stranger", "other")).await;
     let agent = network.agent(&forwarding_model(), Query::all());
-    let expected = "Error: org/unit/a cannot be reached, nor can another agent with its skill";
+    let expected = "Error: the agent cannot be reached, nor can another in its place";
     assert_eq!(agent.run("Who?").await.unwrap(), expected);
     let _twin = network.join("c", named("Twin", "name")).await;
     assert_eq!(agent.run("Who?").await.unwrap(), "Twin");
@@ -50,7 +50,7 @@ async fn a_peers_failure_goes_to_the_model_and_not_to_a_twin() {
     let _failing = network.join("a", A2AServer::new(failing, card("name"))).await;
     let _twin = network.join("b", named("Twin", "name")).await;
     let answer = network.agent(&forwarding_model(), Query::all()).run("Who?").await.unwrap();
-    assert_eq!(answer, "Error: the agent's task ended as failed. Out of order");
+    assert!(answer.ends_with("of org/unit/a ended as failed. Out of order"), "{answer}");
 }
 
 #[tokio::test]
@@ -115,5 +115,23 @@ async fn a_peer_gets_the_agents_own_credentials_and_never_the_callers() {
         let client = client.connect(server.url()).await.unwrap();
         let reply = client.ask(Message::user("Tell").metadata("token", "s3cret")).await.unwrap();
         assert_eq!(reply.text(), format!(r#"{header} [{{}},{{"a2akit.hops":1}}]"#));
+    }
+}
+
+#[tokio::test]
+async fn the_model_gets_a_peers_answer_in_whichever_shape_it_comes() {
+    for sample in a2akit_tests::AnswerSample::all() {
+        let peer = sample.agent().await;
+        let card = a2akit_tests::AnswerSample::card(peer.url()).to_string();
+        let card = move || async move { ([("content-type", "application/json")], card) };
+        let client =
+            A2AClient::connect(serve(axum::Router::new().fallback(card)).await).await.unwrap();
+        let call = Reply::call("ask_Samples", json!({"message": sample.name}));
+        let (agent, model) = scripted([call, Reply::text("Done")]);
+        soon(agent.peer(client).run("Ask")).await.unwrap();
+        let result = results(&model.requests()[1]).remove(0);
+        let result = result
+            .trim_start_matches("The agent needs to know more. Ask it again, and answer this: ");
+        assert_eq!(result.lines().next().unwrap_or_default(), sample.answer, "{}", sample.name);
     }
 }

@@ -1,4 +1,4 @@
-//! The loop, its tools and typed answers.
+//! The loop and its tools.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -62,7 +62,7 @@ async fn whatever_goes_wrong_with_a_tool_goes_back_to_the_model() {
         "Error: the JSON does not fit the schema: city: invalid type: integer `7`, expected a string",
         "Error: no such city",
         "Error: there is no tool \"teleport\"",
-        "Error: there was no result within 10ms",
+        "Error: there was no result within 10ms, so the outcome is unknown",
         &("雨".repeat(33) + "\n[Cut after 100 of 300 bytes]"),
     ];
     assert_eq!(results(&model.requests()[1]), expected);
@@ -85,25 +85,6 @@ async fn the_limit_on_steps_is_a_failure_that_names_it() {
 async fn an_empty_answer_is_an_error() {
     let error = scripted([Reply::text(" ")]).0.run("Hi").await.unwrap_err();
     assert_eq!(error.message(), "the model's answer is empty");
-}
-
-#[tokio::test]
-async fn a_typed_answer_that_does_not_fit_is_sent_back_twice() {
-    let replies = ["Nara", "{}", "```json\n{\"city\": \"Nara\"}\n```", "1", "2", "3"];
-    let (agent, model) = scripted(replies.map(Reply::text));
-    assert_eq!(agent.run_typed::<City>("Where?").await.unwrap().city, "Nara");
-    assert!(texts(&model.requests()[2])[4].contains("missing field `city`"));
-    let error = agent.run_typed::<City>("Where?").await.unwrap_err();
-    assert_eq!((error.kind(), model.requests().len()), (ErrorKind::InvalidAgentResponse, 6));
-}
-
-#[tokio::test]
-async fn a_type_that_is_no_object_is_asked_for_inside_one() {
-    let (agent, model) = scripted([Reply::text(r#"{"value": [1, 2]}"#)]);
-    assert_eq!(agent.run_typed::<Vec<u8>>("Count").await.unwrap(), [1, 2]);
-    let schema = model.requests()[0].output_schema.clone().unwrap();
-    assert_eq!(schema["properties"]["value"]["type"], "array");
-    assert_eq!(schema.get("description"), None);
 }
 
 #[tokio::test]
@@ -134,4 +115,82 @@ async fn tools_of_one_name_from_two_sets_are_both_offered() {
     let (agent, model) = scripted([calls, Reply::text("Done")]);
     agent.tools(named("files")).tools(named("web")).run("Go").await.unwrap();
     assert_eq!(results(&model.requests()[1]), ["files", "web"]);
+}
+
+#[tokio::test]
+async fn a_tools_error_goes_to_the_log_and_the_model_gets_its_reference() {
+    let (log, _logging) = capture_log();
+    let failing = tool_fn("query", "", |_: Nothing| async {
+        Err::<(), _>(a2akit::anyhow!("postgres://shop:s3cret@db is down"))
+    });
+    let answer = calling(Reply::call("query", json!({}))).0.tool(failing).run("Go").await.unwrap();
+    let reference = answer.strip_prefix("Error: the tool failed (reference ").unwrap();
+    let line = log.all().into_iter().find(|line| line.contains(reference.trim_end_matches(')')));
+    assert!(line.unwrap().contains("postgres://shop:s3cret@db is down"));
+}
+
+#[tokio::test]
+async fn a_tool_knows_its_caller_its_task_and_the_agents_state() {
+    let whoami = tool_with("whoami", "", |_: Nothing, context: ToolContext| async move {
+        context.state::<Effects>()?.add(context.key());
+        assert!(context.state::<u8>().unwrap_err().to_string().ends_with("no state u8"));
+        Ok(format!("{:?} {:?}", context.caller().name(), context.task_id().map(Id::as_str)))
+    });
+    let keys = Effects::default();
+    let agent = calling(Reply::call("whoami", json!({}))).0.tool(whoami).state(keys.clone());
+    assert_eq!(agent.run("Who?").await.unwrap(), "None None");
+    let inner = agent.clone();
+    let wrapper = executor_fn(move |context, events| {
+        let agent = inner.within(&context);
+        async move {
+            events.artifact("answer", agent.run("Who?").await?).await?;
+            events.complete().await
+        }
+    });
+    for served in [LocalAgent::new(agent), LocalAgent::new(wrapper)] {
+        let task = send(&served.as_caller(a2akit::Caller::new("alice")), "Who?").await;
+        assert_eq!(task.text(), format!(r#"Some("alice") Some("{}")"#, task.id));
+    }
+    assert_eq!(std::collections::HashSet::<String>::from_iter(keys.all()).len(), 3);
+}
+
+#[tokio::test]
+async fn a_tools_progress_and_artifacts_reach_each_audience() {
+    let report = tool_with("report", "", |_: Nothing, context: ToolContext| async move {
+        context.progress("Drawing").await?;
+        context.artifact("chart", Part::raw(vec![0xff])).await?;
+        Ok("Drawn")
+    });
+    let agent = calling(Reply::call("report", json!({}))).0.tool(report);
+    let events: Vec<_> = agent.stream("Go").try_collect().await.unwrap();
+    assert_eq!(
+        events[1],
+        AgentEvent::ToolProgress { tool: "report".into(), text: "Drawing".into() }
+    );
+    assert!(matches!(&events[2], AgentEvent::Artifact(it) if it.parts == [Part::raw(vec![0xff])]));
+
+    for (agent, names, history) in [
+        (agent.clone(), ["answer", "chart"], &["Go"][..]),
+        (agent.stream_to_everyone(), ["chart", "answer"], &["Go", "Using report", "Drawing"]),
+    ] {
+        let task = send(&LocalAgent::new(agent), "Go").await;
+        assert_eq!(Vec::from_iter(task.artifacts.iter().flat_map(|it| it.name.as_deref())), names);
+        assert_eq!(Vec::from_iter(task.history.iter().map(Message::text)), history);
+    }
+}
+
+#[tokio::test]
+async fn work_that_a_tool_has_spawned_learns_of_a_time_out() {
+    let (sender, mut stopped) = tokio::sync::mpsc::unbounded_channel();
+    let spawning = tool_with("spawn", "", move |_: Nothing, context: ToolContext| {
+        let sender = sender.clone();
+        tokio::spawn(async move {
+            context.cancellation_token().cancelled().await;
+            sender.send(())
+        });
+        std::future::pending::<Result<()>>()
+    });
+    let agent = calling(Reply::call("spawn", json!({}))).0.tool(spawning);
+    agent.tool_timeout(Duration::from_millis(10)).run("Go").await.unwrap();
+    soon(stopped.recv()).await.unwrap();
 }

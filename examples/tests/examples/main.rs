@@ -5,6 +5,7 @@ mod greeting;
 mod programs;
 mod question;
 mod refund;
+mod support_desk;
 mod weather;
 
 use a2akit::{ServerHandle, prelude::*};

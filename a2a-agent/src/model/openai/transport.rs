@@ -1,162 +1,135 @@
-//! The HTTP under async-openai, whose own has no time-out, obeys any `Retry-After`, and loses the
-//! status of an error body that it cannot read.
+//! The HTTP under async-openai. Its own retries by itself, loses the status of an error body that it
+//! cannot read, and has no limit on a reply's size.
 
-use std::fmt::Display;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
-use a2akit_client::{retry_after, retry_delay, whole_sse_lines};
-use a2akit_core::urls::is_loopback;
+use a2akit_client::whole_sse_lines;
 use a2akit_core::{A2AError, ErrorKind, Secret};
 use async_openai::error::OpenAIError;
 use async_openai::middleware::HttpRequestFactory;
-use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::{StreamExt, TryStreamExt};
-use reqwest::header::{AUTHORIZATION, HeaderValue};
-use reqwest::{Body, Client, Response, StatusCode};
+use reqwest::header::AUTHORIZATION;
+use reqwest::{Body, Client, Request, Response};
 use url::Url;
 
-use crate::clip;
+use crate::model::http::{self, Errors, QUOTED_BYTES};
 
 const EVENT_BYTES: usize = 16 << 20;
-/// async-openai reads ahead without bound, and a model may think for ever without a word of text.
+/// async-openai reads ahead without bound, and a server may send comments for ever.
 const REPLY_BYTES: usize = 256 << 20;
-const QUOTED_BYTES: usize = 1000;
 
+/// What goes with every request to one server.
 #[derive(Clone)]
 pub(super) struct Transport {
     pub(super) http: Client,
-    pub(super) key: Secret,
-    pub(super) timeout: Duration,
-    pub(super) retries: usize,
-    /// Why one reply's body has ended early, of which async-openai passes nothing on.
-    body_error: Arc<OnceLock<A2AError>>,
+    pub(super) is_azure: bool,
+    key: Secret,
+    headers: Vec<(String, Secret)>,
+    query: Vec<(String, Secret)>,
+    errors: Errors,
 }
 
 impl Transport {
     pub(super) fn new(url: &Url) -> Result<Self, A2AError> {
-        let builder = Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(10));
-        let http = if is_loopback(url) { builder.no_proxy() } else { builder }.build();
-        let http = http.map_err(|cause| {
-            A2AError::invalid_config("HTTP cannot be set up").with_source(cause)
-        })?;
-        let (key, body_error) = Default::default();
-        Ok(Self { http, key, timeout: Duration::from_secs(120), retries: 3, body_error })
-    }
-
-    pub(super) fn for_one_reply(&self) -> Self {
-        Self { body_error: Arc::default(), ..self.clone() }
-    }
-
-    pub(super) async fn send(self, request: HttpRequestFactory) -> Result<Response, OpenAIError> {
-        let delays = ExponentialBuilder::new().with_min_delay(Duration::from_millis(250));
-        let mut delays = delays.with_jitter().with_max_times(self.retries).build();
-        loop {
-            let error = match self.attempt(request.build().await?).await {
-                Ok(response) => return Ok(self.in_whole_lines(response)),
-                Err(error) => error,
-            };
-            // A server that has been silent for the whole time-out is not waited for again.
-            let may_pass = error.kind().is_transient() && error.kind() != ErrorKind::Timeout;
-            match retry_delay(&error, delays.next()).filter(|_| may_pass) {
-                Some(delay) => tokio::time::sleep(delay).await,
-                None => return Err(OpenAIError::Boxed(error.into())),
-            }
-        }
-    }
-
-    async fn attempt(&self, mut request: reqwest::Request) -> Result<Response, A2AError> {
-        request.headers_mut().remove(AUTHORIZATION);
-        if !self.key.is_empty() {
-            let mut bearer = HeaderValue::try_from(format!("Bearer {}", self.key.expose()))
-                .map_err(|_| {
-                    A2AError::invalid_config("the model's API key has a control character")
-                })?;
-            bearer.set_sensitive(true);
-            request.headers_mut().insert(AUTHORIZATION, bearer);
-        }
-        let response = self.in_time(self.http.execute(request)).await?.map_err(|cause| {
-            let kind =
-                if cause.is_connect() { ErrorKind::Unreachable } else { ErrorKind::ConnectionLost };
-            A2AError::new(kind, "the model's server cannot be reached").with_source(cause)
-        })?;
-        if response.status().is_success() {
-            Ok(response)
-        } else {
-            Err(self.refusal(response).await)
-        }
-    }
-
-    async fn refusal(&self, mut response: Response) -> A2AError {
-        let status = response.status();
-        let kind = match status {
-            StatusCode::UNAUTHORIZED => ErrorKind::Unauthenticated,
-            StatusCode::FORBIDDEN => ErrorKind::PermissionDenied,
-            StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS => ErrorKind::Unavailable,
-            _ if status.is_server_error() => ErrorKind::Unavailable,
-            _ => ErrorKind::Internal,
-        };
-        let asked = retry_after(response.headers());
-        let mut body = Vec::new();
-        while body.len() < 4 * QUOTED_BYTES
-            && let Ok(Ok(Some(chunk))) = self.in_time(response.chunk()).await
-        {
-            body.extend_from_slice(&chunk);
-        }
-        let problem = format!("the model's server answered {status}");
-        self.quoting(kind, &problem, &String::from_utf8_lossy(&body)).with_retry_after(asked)
-    }
-
-    pub(super) async fn in_time<T>(&self, waiting: impl Future<Output = T>) -> Result<T, A2AError> {
-        tokio::time::timeout(self.timeout, waiting).await.map_err(|_| {
-            let problem = format!("the model's server sent nothing for {:?}", self.timeout);
-            A2AError::new(ErrorKind::Timeout, problem)
+        Ok(Self {
+            http: http::client(Some(url))?,
+            is_azure: false,
+            key: Secret::default(),
+            headers: Vec::new(),
+            query: Vec::new(),
+            errors: Errors::default(),
         })
     }
 
-    /// An error with the server's words as its source, which no caller sees. They may echo the key.
-    pub(super) fn quoting(&self, kind: ErrorKind, problem: &str, said: &str) -> A2AError {
-        let key = self.key.expose();
-        let said = if key.is_empty() { said.into() } else { said.replace(key, "<secret>") };
-        let said = a2akit_core::printable(clip(said.trim(), QUOTED_BYTES)).to_string();
-        let error = A2AError::new(kind, problem);
-        if said.is_empty() { error } else { error.with_source(said) }
+    pub(super) fn set_key(&mut self, key: &str) {
+        self.errors.hide(key);
+        self.key = key.into();
     }
 
-    pub(super) fn explain(&self, error: OpenAIError) -> A2AError {
-        if let OpenAIError::Boxed(boxed) = &error
-            && let Some(own) = boxed.downcast_ref::<A2AError>()
+    pub(super) fn add_header(&mut self, name: String, value: &str) {
+        // A server would echo a token without its scheme.
+        self.errors.hide(value.strip_prefix("Bearer ").unwrap_or(value));
+        self.headers.push((name, value.into()));
+    }
+
+    pub(super) fn add_query(&mut self, name: String, value: &str) {
+        self.errors.hide(value);
+        self.query.push((name, value.into()));
+    }
+
+    fn prepare(&self, request: &mut Request) -> Result<(), A2AError> {
+        let headers = request.headers_mut();
+        headers.remove(AUTHORIZATION);
+        match self.key.expose() {
+            "" => {}
+            key if self.is_azure => headers.extend([http::header("api-key", key)?]),
+            key => headers.extend([http::header("authorization", &format!("Bearer {key}"))?]),
+        }
+        for (name, value) in &self.headers {
+            let (name, value) = http::header(name, value.expose())?;
+            headers.insert(name, value);
+        }
+        for (name, value) in &self.query {
+            request.url_mut().query_pairs_mut().append_pair(name, value.expose());
+        }
+        Ok(())
+    }
+}
+
+/// One request and its reply.
+#[derive(Clone)]
+pub(super) struct Exchange {
+    transport: Arc<Transport>,
+    /// Why the reply's body has ended early, of which async-openai passes nothing on.
+    body_error: Arc<OnceLock<A2AError>>,
+}
+
+impl Exchange {
+    pub(super) fn new(transport: Arc<Transport>) -> Self {
+        Self { transport, body_error: Arc::default() }
+    }
+
+    pub(super) fn errors(&self) -> &Errors {
+        &self.transport.errors
+    }
+
+    pub(super) async fn send(self, request: HttpRequestFactory) -> Result<Response, OpenAIError> {
+        let response = self.execute(request.build().await?).await;
+        Ok(self.in_whole_lines(response.map_err(|error| OpenAIError::Boxed(error.into()))?))
+    }
+
+    async fn execute(&self, mut request: Request) -> Result<Response, A2AError> {
+        self.transport.prepare(&mut request)?;
+        let mut response =
+            self.transport.http.execute(request).await.map_err(http::connection_error)?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let mut body = Vec::new();
+        while body.len() < 4 * QUOTED_BYTES
+            && let Ok(Some(chunk)) = response.chunk().await
         {
-            return own.clone();
+            body.extend_from_slice(&chunk);
         }
-        if !matches!(error, OpenAIError::StreamError(_)) {
-            return self.unreadable(error);
-        }
-        let cut = A2AError::new(ErrorKind::ConnectionLost, "the model's answer was cut off");
-        match self.body_error.get() {
-            Some(cause) if cause.kind() == ErrorKind::LimitExceeded => {
-                let problem = format!("the model's server sent too much: {}", cause.message());
-                A2AError::new(cause.kind(), problem)
-            }
-            Some(cause) => cut.with_source(cause.clone()),
-            None => cut,
-        }
+        let body = String::from_utf8_lossy(&body);
+        Err(self.errors().status(response.status(), response.headers(), &body))
     }
 
-    pub(super) fn unreadable(&self, cause: impl Display) -> A2AError {
-        let problem = "the model's reply cannot be read";
-        self.quoting(ErrorKind::InvalidAgentResponse, problem, &format!("{cause:#}"))
+    /// The error that is behind one of async-openai's.
+    pub(super) fn explain(&self, error: OpenAIError) -> A2AError {
+        let own = match &error {
+            OpenAIError::Boxed(boxed) => boxed.downcast_ref::<A2AError>(),
+            OpenAIError::StreamError(_) => self.body_error.get(),
+            _ => None,
+        };
+        own.cloned().unwrap_or_else(|| self.errors().unreadable(error))
     }
 
     /// async-openai hands the body straight to eventsource-stream, which is safe only on whole lines.
     fn in_whole_lines(self, response: Response) -> Response {
         let mut bytes = 0;
         let chunks = response.bytes_stream().map(move |chunk| {
-            let chunk = chunk.map_err(|cause| {
-                A2AError::new(ErrorKind::ConnectionLost, "the connection broke").with_source(cause)
-            })?;
+            let chunk = chunk.map_err(http::connection_error)?;
             bytes += chunk.len();
             if bytes > REPLY_BYTES {
                 let problem = format!("the reply is over the limit of {REPLY_BYTES} bytes");
@@ -164,8 +137,16 @@ impl Transport {
             }
             Ok(chunk)
         });
-        let lines = whole_sse_lines(Box::pin(chunks), EVENT_BYTES)
-            .inspect_err(move |error| _ = self.body_error.set(error.clone()));
-        http::Response::new(Body::wrap_stream(lines)).into()
+        let lines = whole_sse_lines(Box::pin(chunks), EVENT_BYTES).inspect_err(move |cause| {
+            self.body_error.get_or_init(|| match cause.kind() {
+                ErrorKind::ConnectionLost => cause.clone(),
+                ErrorKind::LimitExceeded => {
+                    let problem = format!("the model's server sent too much: {}", cause.message());
+                    A2AError::new(cause.kind(), problem)
+                }
+                _ => self.errors().unreadable(cause),
+            });
+        });
+        ::http::Response::new(Body::wrap_stream(lines)).into()
     }
 }
