@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! cargo run --example support_desk -- --store sqlite:tasks.db --token alice=a1,oncall=o1 --operator oncall
-//! a2actl send http://127.0.0.1:8080 "Order 1001 arrived broken" --token a1
+//! a2actl send -a http://127.0.0.1:8080 "Order 1001 arrived broken" --token a1
 //! a2actl task approve TASK -a http://127.0.0.1:8080 --token o1
 //! ```
 
