@@ -26,6 +26,7 @@ mod several_agents;
 mod sizes;
 mod sockets;
 mod tls;
+mod triggers;
 mod v0_3;
 mod webhooks;
 mod wire;

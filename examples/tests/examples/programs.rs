@@ -1,9 +1,10 @@
 use std::{env, process::Stdio, time::Duration};
 
-use a2akit::{Broker, json, prelude::*};
+use a2akit::{Approval, Broker, Subscription, json, prelude::*};
 use a2akit_examples::weather::sample_server;
 use axum::Json;
-use tokio::{io::AsyncWriteExt, process::Command, time::timeout};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::{process::Command, time::timeout};
 
 use crate::{FREE_PORT, assert_in_order, closed_port, start, weather_server};
 
@@ -54,6 +55,9 @@ async fn the_demo_shows_the_whole_story() {
         "[working] Using ask_com_example_demo_weather\n[working] Looking up the weather in London",
         "[artifact] London, tomorrow (",
         "[completed]",
+        "[input-required] Why do you return it?",
+        "[working] Paid. Waiting for the bank to settle...\n! The agent's process is killed",
+        "store.\n[artifact] Order A-1 is refunded: 12.50 EUR\n[completed]",
         "- com.example/demo/greeting has gone\n",
         "- com.example/demo/weather has gone\n",
     ];
@@ -154,18 +158,23 @@ async fn the_client_fails_when_nothing_answers() {
 }
 
 #[tokio::test]
-async fn the_iot_agent_reports_anomalies_through_the_broker() {
+async fn the_iot_agent_reports_anomalies_and_stops_a_device_once_an_operator_approves() {
     use rumqttc::v5::{AsyncClient, MqttOptions, mqttbytes::QoS};
 
     let broker = Broker::start(FREE_PORT).await.unwrap();
-    let _agent = example("iot_ops", &["--broker", &broker.url()]).spawn().unwrap();
+    let options = ["--broker", &broker.url(), "--token=oncall=secret", "--operator=oncall"];
+    let mut agent = example("iot_ops", &options).env_remove("RUST_LOG").stderr(Stdio::piped()).spawn().unwrap();
+    // It says so once its trigger has subscribed.
+    let mut log = BufReader::new(agent.stderr.take().unwrap()).lines();
+    while !log.next_line().await.unwrap().unwrap().contains("is serving at") {}
+    tokio::spawn(async move { while let Ok(Some(_)) = log.next_line().await {} });
     let directory = Directory::connect(broker.url()).await.unwrap();
-    timeout(PATIENCE, directory.wait_for(&Query::skill("device-diagnostics"))).await.unwrap();
-    let ask = async |question| {
-        run("client", &["--broker", &broker.url(), "--skill", "device-diagnostics", question], "")
-            .await
-    };
-    assert!(ask("Is anything wrong?").await.unwrap_err().contains("No telemetry has arrived yet."));
+    let builder = A2AClient::builder().bearer_token("com.example/", "secret").trust_broker();
+    let builder = builder.extension(a2akit::protocol::OPERATOR_EXTENSION);
+    let client = builder.discover(&directory, Query::skill("device-diagnostics")).await.unwrap();
+    let ask = async |question| client.ask(question).await.map(|reply| reply.text().into_owned());
+    let too_early = ask("Is anything wrong?").await.unwrap_err();
+    assert!(too_early.message().contains("No telemetry has arrived yet."));
 
     let options = MqttOptions::new("sensors", "127.0.0.1", broker.local_addr().port());
     let (sensors, mut connection) = AsyncClient::new(options, 64);
@@ -193,4 +202,21 @@ async fn the_iot_agent_reports_anomalies_through_the_broker() {
         &["readings: 1", "press-10: temperature reached 95, and is usually 60"],
     );
     assert!(ask("press-1の調子は?").await.unwrap().contains("last 10 readings: 0"));
+
+    let events = "$a2a/v1/event/com.example/factory-a/iot-ops-agent-001";
+    let mut commands = Subscription::start(broker.url(), events).await.unwrap();
+    let waiting = ListTasksRequest { status: TaskState::AuthRequired, ..Default::default() };
+    let one_waits = async {
+        loop {
+            if let [task] = &client.list_tasks(waiting.clone()).await.unwrap().tasks[..] {
+                return client.get_task(&task.id).await.unwrap();
+            }
+        }
+    };
+    let task = timeout(PATIENCE, one_waits).await.unwrap();
+    let approval = Approval::pending(&task).remove(0);
+    assert_eq!((&*approval.summary, &approval.details[0]["value"]), ("Stop press-10", &json!(95.0)));
+    client.ask(approval.approve(&task.id)).await.unwrap();
+    let command = timeout(PATIENCE, commands.next()).await.unwrap();
+    assert_eq!(command.payload, json!({"command": "stop", "device": "press-10"}).to_string());
 }
