@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::turn::Cancel;
 use crate::Caller;
-use crate::executor::{Turn, TurnRequest};
+use crate::executor::{Acceptance, Turn, TurnRequest};
 use crate::handler::CallInfo;
 use crate::storage::StorageKey;
 
@@ -34,6 +34,8 @@ struct SavedRequest<'a> {
     claims: Option<Cow<'a, Metadata>>,
     is_operator: bool,
     headers: Vec<(String, String)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    acceptance: Option<Acceptance>,
     /// Left out once the task's history has it.
     message: Option<Cow<'a, Message>>,
     configuration: SendMessageConfiguration,
@@ -53,6 +55,7 @@ impl<'a> SavedRequest<'a> {
             claims: call.caller.claims().map(Cow::Borrowed),
             is_operator: call.caller.is_operator(),
             headers,
+            acceptance: call.attached().cloned(),
             metadata: Cow::Borrowed(metadata),
             ..Self::default()
         }
@@ -85,6 +88,9 @@ impl<'a> SavedRequest<'a> {
         }
         caller.set_operator(self.is_operator);
         let mut call = CallInfo::new(caller, operation);
+        if let Some(acceptance) = &self.acceptance {
+            call.attach(acceptance.clone());
+        }
         for (name, value) in &self.headers {
             if let (Ok(name), Ok(value)) = (name.parse::<http::HeaderName>(), value.parse()) {
                 call.headers.append(name, value);

@@ -15,7 +15,7 @@ use super::owner::{Owner, Owners, catch_panic};
 use super::streams::{Opening, follow};
 use super::turn::{Accepted, Reply, Wait, Waiter};
 use crate::RequestContext;
-use crate::executor::{Turn, TurnReason, TurnRequest};
+use crate::executor::{Acceptance, Turn, TurnReason, TurnRequest};
 use crate::handler::{CallInfo, SharedEvent};
 use crate::ownership::retry_pause;
 use crate::storage::{Answer, Outcome, StorageKey, Webhook};
@@ -125,7 +125,7 @@ fn is_retry_by_ids(call: &CallInfo, message: &Message, task: &Task) -> bool {
 /// `named` has the owner of the task that the message names, and the task if it exists.
 async fn admit(
     owners: &Arc<Owners>,
-    call: CallInfo,
+    mut call: CallInfo,
     SendMessageRequest { mut message, configuration, metadata, .. }: SendMessageRequest,
     wait: Wait,
     named: Option<(Arc<Owner>, Option<Arc<Task>>)>,
@@ -159,6 +159,10 @@ async fn admit(
     let context =
         StorageKey::new(owner.key.owner(), message.context_id.get_or_insert_with(Id::random));
     let (task_key, message) = (owner.key.clone(), Arc::new(message));
+    if let Some(task) = &task {
+        let question = task.status.message.as_ref().map(|message| message.message_id.clone());
+        call.attach(Acceptance { time: services.storage().now(), question });
+    }
     let request = TurnRequest { call, message, configuration, metadata, task: task_key, context };
     let mut run = Accepted::new(Turn::new(request, TurnReason::Message));
     run.had_task = task.is_some();

@@ -39,6 +39,16 @@ pub(crate) struct TurnRequest {
     pub(crate) context: StorageKey,
 }
 
+/// What held when a message to an existing task was accepted, which may be long before its turn.
+/// It is attached to the message's call, and stored with it.
+#[derive(Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Acceptance {
+    pub(crate) time: Timestamp,
+    /// The id of the task's status message, which is the question that the sender could see.
+    pub(crate) question: Option<a2akit_core::Id>,
+}
+
 impl TurnRequest {
     /// A request with no configuration or metadata, for a task that exists.
     pub(crate) fn new(call: CallInfo, key: &StorageKey, task: &Task, message: Message) -> Self {

@@ -8,12 +8,14 @@ mod schedule;
 #[cfg(feature = "mqtt")]
 mod topic;
 
-use std::time::Duration;
+use std::fmt;
+use std::time::{Duration, Instant};
 
 use a2akit_core::protocol::IDEMPOTENCY_HEADER;
-use a2akit_core::{A2AError, ErrorKind, Message, SendMessageRequest};
+use a2akit_core::{A2AError, Message, SendMessageRequest};
 use backon::{ExponentialBuilder, Retryable};
 use http::{HeaderName, HeaderValue};
+use parking_lot::Mutex;
 
 pub(crate) use self::running::{RunningTriggers, Triggers};
 pub use self::schedule::Schedule;
@@ -25,12 +27,14 @@ use crate::{Caller, LocalAgent};
 const TRIGGERED: &str = "a2a_trigger_messages_total";
 /// How long a trigger tries to start a task while the store is down or the agent is busy.
 const PATIENCE: Duration = Duration::from_secs(60);
+const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Starts one trigger's tasks, and counts them.
 struct TaskStarter {
     agent: LocalAgent,
     agent_name: String,
     caller: String,
+    warned_at: Mutex<Option<Instant>>,
 }
 
 impl TaskStarter {
@@ -43,6 +47,7 @@ impl TaskStarter {
             agent: agent.as_caller(Caller::new(caller)),
             agent_name: agent_name.to_owned(),
             caller: caller.to_owned(),
+            warned_at: Mutex::new(None),
         })
     }
 
@@ -57,12 +62,21 @@ impl TaskStarter {
             .with_total_delay(Some(PATIENCE))
             .without_max_times();
         let send = || agent.send_message(request.clone());
-        match send.retry(backoff).when(|error| error.kind() == ErrorKind::Unavailable).await {
+        match send.retry(backoff).when(|error| error.kind().is_transient()).await {
             Ok(_) => self.count("started"),
             Err(error) => {
-                tracing::warn!(caller = self.caller, "a trigger started no task: {error}");
-                self.count("refused");
+                self.count_loss("refused", &error);
             }
+        }
+    }
+
+    /// Keeps a flood from flooding the log too.
+    fn count_loss(&self, outcome: &'static str, reason: &dyn fmt::Display) {
+        self.count(outcome);
+        let mut warned_at = self.warned_at.lock();
+        if warned_at.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
+            *warned_at = Some(Instant::now());
+            tracing::warn!(caller = self.caller, "a trigger started no task: {reason}");
         }
     }
 

@@ -1,13 +1,11 @@
 //! Tasks that MQTT messages start.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use a2akit_core::{A2AError, Message, Part};
 use a2akit_mqtt_registry::{RegistrationOptions, Subscription, TopicMessage};
 use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use super::TaskStarter;
@@ -20,7 +18,6 @@ const WAITING_BYTES: usize = 32 << 20;
 const SMALLEST_MESSAGE: usize = 8 << 10;
 /// Messages a minute.
 const DEFAULT_RATE: u32 = 6000;
-const WARNING_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A topic filter with the caller whose tasks it starts.
 pub(crate) struct TopicTrigger {
@@ -54,7 +51,6 @@ impl TopicTrigger {
         let room = Arc::new(Semaphore::new(WAITING_BYTES));
         Ok(async move {
             let mut starting = JoinSet::new();
-            let mut dropped = Dropped::default();
             loop {
                 // The messages that have arrived come first, as the broker will not send them again.
                 let published = tokio::select! {
@@ -70,8 +66,7 @@ impl TopicTrigger {
                 let bytes = published.payload.len().clamp(SMALLEST_MESSAGE, WAITING_BYTES) as u32;
                 let permit = room.clone().try_acquire_many_owned(bytes);
                 let (Ok(permit), Ok(())) = (permit, limiter.check()) else {
-                    starter.count("dropped");
-                    dropped.note(&self.filter);
+                    starter.count_loss("dropped", &"messages come too fast (trigger_rate)");
                     continue;
                 };
                 let starter = starter.clone();
@@ -92,22 +87,4 @@ fn message_of(published: TopicMessage) -> Message {
         Err(_) => Part::raw(published.payload),
     };
     Message::user(part).metadata(TOPIC_KEY, published.topic)
-}
-
-/// Keeps a flood from flooding the log too.
-#[derive(Default)]
-struct Dropped {
-    total: u64,
-    warned_at: Option<Instant>,
-}
-
-impl Dropped {
-    fn note(&mut self, filter: &str) {
-        self.total += 1;
-        if self.warned_at.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
-            self.warned_at = Some(Instant::now());
-            let total = self.total;
-            tracing::warn!(filter, total, "a trigger drops messages that come past its rate");
-        }
-    }
 }

@@ -4,7 +4,7 @@ use a2akit_core::{A2AError, Approval, ErrorKind, Id, TaskState};
 use anyhow::Result;
 
 use super::journal::parse;
-use super::prompt::may_decide;
+use super::inbox::may_decide;
 use super::record::{STEP_PREFIX, StepRecord};
 use crate::RequestContext;
 
@@ -36,7 +36,7 @@ async fn check_decision(context: &RequestContext, id: &Id) -> Result<()> {
     for (key, value) in context.entries(STEP_PREFIX).await? {
         let approvals = parse::<StepRecord>(&key, &value)?.open_approvals();
         let Some(approval) = approvals.iter().find(|approval| approval.id == *id) else { continue };
-        if may_decide(context.caller(), approval) {
+        if may_decide(context.caller().is_operator(), approval) {
             return Ok(());
         }
         let problem = "only an operator may decide this approval";

@@ -6,8 +6,9 @@ use a2akit_core::{Approval, Approver, Id, StepKind};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::operation::{Operation, perform};
+use super::operation::{Operation, perform_checked};
 use super::prompt::Prompt;
+use super::record::StepRecord;
 use super::{Configurable, StepName, Workflow};
 
 /// An approval that has not been asked for. See [`Workflow::approval`].
@@ -53,29 +54,39 @@ impl Workflow {
         summary: impl Into<String>,
     ) -> ApprovalFuture<'_> {
         let (name, summary) = (self.full_name(name), summary.into());
-        Configurable::new(move |options| {
-            perform(&self.run, name, StepKind::Approval, move |operation| {
-                await_decision(operation, options, summary)
-            })
+        Configurable::new(move |options: ApprovalOptions| async move {
+            // New code may ask for other values, or another approver, than were approved.
+            let still_holds = |record: &StepRecord| options.find_approval(record).is_some();
+            let ask = |operation| await_decision(operation, &options, summary);
+            perform_checked(&self.run, name, StepKind::Approval, still_holds, ask).await
         })
+    }
+}
+
+impl ApprovalOptions {
+    fn approver(&self) -> Approver {
+        if self.is_for_operator { Approver::Operator } else { Approver::Caller }
+    }
+
+    /// The recorded approval, if it is for the same values and the same approver.
+    fn find_approval<'a>(&self, record: &'a StepRecord) -> Option<&'a Approval> {
+        let recorded = record.approval.as_ref();
+        recorded.filter(|it| it.approver == self.approver() && it.details == self.details)
     }
 }
 
 async fn await_decision(
     mut operation: Operation<'_>,
-    options: ApprovalOptions,
+    options: &ApprovalOptions,
     summary: String,
 ) -> Result<bool> {
     let run = operation.run;
-    let approver = if options.is_for_operator { Approver::Operator } else { Approver::Caller };
-    let is_current =
-        |known: &&Approval| known.approver == approver && known.details == options.details;
-    let approval = match operation.record.approval.as_ref().filter(is_current) {
+    let approval = match options.find_approval(&operation.record) {
         Some(known) => known.clone(),
         None => {
-            let mut approval = Approval::new(Id::random(), approver);
+            let mut approval = Approval::new(Id::random(), options.approver());
             approval.summary = summary;
-            approval.details = options.details;
+            approval.details = options.details.clone();
             approval.deadline = options.limit.map(|limit| run.after(limit));
             operation.record.deadline = approval.deadline;
             operation.record.attempts += 1;
@@ -86,16 +97,15 @@ async fn await_decision(
     };
 
     let approvals = vec![approval];
-    if !operation.is_past_deadline()
-        && let Some((decision, is_approved)) = run.inbox.take_decision(&approvals)
-    {
-        let by = decision.sender.name();
+    let deadline = operation.record.deadline;
+    if let Some((decision, is_approved)) = run.inbox.take_decision(&approvals, deadline) {
+        let by = decision.record.sender.as_deref();
         tracing::info!(step = operation.name(), by, is_approved, "an approval was decided");
         operation.record.details.insert("answeredBy".into(), by.into());
         operation.record.details.insert("approved".into(), is_approved.into());
         return operation.finish(is_approved).await;
     }
-    run.wait_until(operation.record.deadline, Some(Prompt::Approvals(approvals))).await;
+    run.wait_for_person(Prompt::Approvals(approvals), deadline).await;
     operation.record.details.insert("approved".into(), false.into());
     operation.record.details.insert("deadlinePassed".into(), true.into());
     operation.finish(false).await

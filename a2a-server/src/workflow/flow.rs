@@ -27,8 +27,6 @@ pub struct Workflow {
     pub(super) run: Arc<Run>,
     /// Empty, or ends in a slash.
     prefix: Arc<str>,
-    #[cfg(feature = "mqtt")]
-    pub(super) peers: Option<super::Peers>,
 }
 
 impl Workflow {
@@ -36,8 +34,6 @@ impl Workflow {
         Self {
             run,
             prefix: Arc::default(),
-            #[cfg(feature = "mqtt")]
-            peers: None,
         }
     }
 
@@ -104,6 +100,7 @@ impl Workflow {
     /// Reports progress. What an earlier run has reported is not shown again.
     pub async fn progress(&self, progress: impl Into<Message>) -> Result<()> {
         if !self.run.is_cancelling {
+            let _counted = self.run.activity.begin_operation();
             let sent = self.run.output.progress(&self.prefix, progress.into()).await;
             self.run.check_output(sent).await;
         }
@@ -113,6 +110,7 @@ impl Workflow {
     /// Adds an artifact. What an earlier run has added is not shown again.
     pub async fn artifact(&self, name: impl Into<String>, content: impl IntoParts) -> Result<()> {
         if !self.run.is_cancelling {
+            let _counted = self.run.activity.begin_operation();
             let name = name.into();
             let id = self.run.output.next_id(&["artifact", &self.prefix, &name]);
             let sent = self.run.output.artifact(Artifact::new(content).id(id).name(name)).await;

@@ -72,6 +72,20 @@ impl Journal {
         Ok(count)
     }
 
+    /// The unfinished calls that this run has not come to, such as those that new code has removed.
+    #[cfg(feature = "mqtt")]
+    pub(super) fn unclaimed_calls(&self) -> Vec<super::record::CallRecord> {
+        let mut calls = Vec::new();
+        for (key, value) in self.entries.lock().iter() {
+            if let (true, Some(value)) = (key.starts_with(STEP_PREFIX), value)
+                && let Ok(StepRecord { call: Some(call), outcome: None, .. }) = parse(key, value)
+            {
+                calls.push(*call);
+            }
+        }
+        calls
+    }
+
     /// Takes a step's key for this run.
     pub(super) fn claim(&self, key: &str) -> Result<Claim> {
         let earlier = self.entries.lock().insert(key.to_owned(), None);

@@ -6,6 +6,7 @@
 //! - `activity` drives the function, and notices when all that it does is wait.
 //! - `operation` gives a recorded outcome, or runs a `step`, `question`, `approval`, `sleep` or `call`.
 //! - `journal` keeps their `record`s. `output` and `prompt` say what the caller sees.
+//! - `admission` refuses a message that nothing waits for, and `inbox` gives the others to their waits.
 
 mod activity;
 mod admission;
@@ -17,6 +18,7 @@ mod crash;
 mod error;
 mod executor;
 mod flow;
+mod inbox;
 mod journal;
 mod keys;
 mod name;

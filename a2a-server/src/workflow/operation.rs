@@ -39,6 +39,21 @@ where
     T: DeserializeOwned,
     Body: Future<Output = Result<T>>,
 {
+    perform_checked(run, name, kind, |_| true, body).await
+}
+
+/// Like [`perform`], but a recorded outcome counts only if `still_holds` says so.
+pub(super) async fn perform_checked<'a, T, Body>(
+    run: &'a Run,
+    name: String,
+    kind: StepKind,
+    still_holds: impl FnOnce(&StepRecord) -> bool,
+    body: impl FnOnce(Operation<'a>) -> Body,
+) -> Result<T>
+where
+    T: DeserializeOwned,
+    Body: Future<Output = Result<T>>,
+{
     let _counted = run.activity.begin_operation();
     // A step that waited for another operation could never be suspended, nor tried again.
     let own =
@@ -63,12 +78,21 @@ where
             return run.fail_with_cause(format!("Step {name:?} cannot be read."), cause).await;
         }
     };
-    let operation = Operation { run, key, record };
+    let mut operation = Operation { run, key, record };
     if operation.record.outcome.is_some() {
-        return operation.recorded_outcome().await;
+        if still_holds(&operation.record) {
+            return operation.recorded_outcome().await;
+        }
+        operation.record.outcome = None;
+        operation.record.ended_at = None;
+        operation.record.details.clear();
     }
-    if run.is_cancelling && kind != StepKind::Call {
-        return run.postpone().await;
+    // A call first notes its peer, which a cancel must reach.
+    if kind != StepKind::Call {
+        run.let_replay_finish().await;
+        if run.is_cancelling {
+            return run.postpone().await;
+        }
     }
     let span = tracing::info_span!(
         target: SPANS,
@@ -96,6 +120,7 @@ impl Operation<'_> {
         }
     }
 
+    #[cfg(feature = "mqtt")]
     pub(super) fn is_past_deadline(&self) -> bool {
         self.record.deadline.is_some_and(|deadline| deadline <= self.run.now())
     }
@@ -155,10 +180,7 @@ impl Operation<'_> {
     }
 
     async fn fail_unstored<T>(&self, cause: anyhow::Error) -> T {
-        let is_too_large = cause
-            .downcast_ref::<A2AError>()
-            .is_some_and(|error| error.kind() == ErrorKind::LimitExceeded);
-        let reason = if is_too_large { "is too large to store" } else { "could not be stored" };
+        let reason = if is_too_large(&cause) { "is too large to store" } else { "could not be stored" };
         let problem = format!("The result of step {:?} {reason}.", self.name());
         self.run.fail_with_cause(problem, cause).await
     }
@@ -168,4 +190,8 @@ impl Operation<'_> {
             self.run.activity.abort(Abort::SimulatedCrash).await;
         }
     }
+}
+
+pub(super) fn is_too_large(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<A2AError>().is_some_and(|error| error.kind() == ErrorKind::LimitExceeded)
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use a2akit_core::{Artifact, Id, Message, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus};
+use a2akit_core::{Approval, Artifact, Id, Message, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus};
 use anyhow::Result;
 use parking_lot::Mutex;
 
@@ -106,8 +106,10 @@ impl Output {
     /// The status to send so that the task shows this prompt, or none. `None` if it does already.
     pub(super) fn status_change(&self, prompt: Option<TaskStatus>) -> Option<TaskStatus> {
         let content = |status: &TaskStatus| {
-            let message = status.message.as_deref();
-            (status.state, message.map(|it| (it.parts.clone(), it.metadata.clone())))
+            let message = status.message.as_deref()?;
+            // A question is known by its id, and approvals by theirs.
+            let approvals = Approval::in_message(message);
+            Some((approvals.is_empty().then(|| message.message_id.clone()), approvals))
         };
         if self.state.lock().prompt.as_ref().map(content) == prompt.as_ref().map(content) {
             return None;

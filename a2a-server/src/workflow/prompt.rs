@@ -1,39 +1,39 @@
-//! What a waiting task shows its caller, and which wait the next message belongs to.
+//! What a waiting task shows its caller.
 
-use a2akit_core::{Approval, Approver, Message, TaskState, TaskStatus};
-use parking_lot::Mutex;
+use a2akit_core::{Approval, Approver, Id, Message, TaskState, TaskStatus};
 
-use crate::Caller;
 
 /// What a wait wants from a person.
 #[derive(Clone)]
 pub(super) enum Prompt {
-    Question { step: String, message: Message },
+    /// Its id is the same in every run, and differs each time that a question is asked again.
+    Question(Message),
     Approvals(Vec<Approval>),
 }
 
-/// The status of a task with these prompts, and the step whose question it shows.
+/// The status of a task with these prompts, and the id of the question that it shows.
 ///
 /// Questions come one at a time, since an answer does not say which it belongs to, and the one that
 /// is `already_shown` stays. Approvals follow together: first the caller's, and then the operators'.
 pub(super) fn status_for(
     prompts: Vec<Prompt>,
-    already_shown: Option<&str>,
-) -> Option<(TaskStatus, Option<String>)> {
+    already_shown: Option<&Id>,
+) -> Option<(TaskStatus, Option<Id>)> {
     let mut question = None;
     let mut approvals = Vec::new();
     for prompt in prompts {
         match prompt {
-            Prompt::Question { step, message } => {
-                if question.is_none() || already_shown == Some(&step) {
-                    question = Some((step, message));
+            Prompt::Question(message) => {
+                if question.is_none() || already_shown == Some(&message.message_id) {
+                    question = Some(message);
                 }
             }
             Prompt::Approvals(more) => approvals.extend(more),
         }
     }
-    if let Some((step, message)) = question {
-        return Some((TaskStatus::new(TaskState::InputRequired).message(message), Some(step)));
+    if let Some(message) = question {
+        let id = message.message_id.clone();
+        return Some((TaskStatus::new(TaskState::InputRequired).message(message), Some(id)));
     }
     // A fixed order, so that a later run shows the same status.
     approvals.sort_by(|first, second| first.id.cmp(&second.id));
@@ -76,43 +76,3 @@ fn approval_status(state: TaskState, text: String, approvals: &[Approval]) -> Ta
     TaskStatus::new(state).message(Message::agent(text).metadata(Approval::METADATA_KEY, list))
 }
 
-pub(super) fn may_decide(sender: &Caller, approval: &Approval) -> bool {
-    approval.approver == Approver::Caller || sender.is_operator()
-}
-
-/// The message that has started this run, until the wait that it answers takes it.
-#[derive(Default)]
-pub(super) struct Inbox(Mutex<Option<Incoming>>);
-
-pub(super) struct Incoming {
-    pub(super) message: Message,
-    pub(super) sender: Caller,
-    /// The step whose question was shown when the message was sent.
-    pub(super) shown_question: Option<String>,
-}
-
-impl Inbox {
-    pub(super) fn new(incoming: Option<Incoming>) -> Self {
-        Self(Mutex::new(incoming))
-    }
-
-    /// The answer to this step's question.
-    pub(super) fn take_answer(&self, step: &str) -> Option<Incoming> {
-        self.0.lock().take_if(|incoming| {
-            incoming.shown_question.as_deref() == Some(step)
-                && Approval::decision(&incoming.message).is_none()
-        })
-    }
-
-    /// The decision on one of these approvals, if its sender may make it.
-    pub(super) fn take_decision(&self, approvals: &[Approval]) -> Option<(Incoming, bool)> {
-        let mut slot = self.0.lock();
-        let incoming = slot.as_ref()?;
-        let (id, is_approved) = Approval::decision(&incoming.message)?;
-        let approval = approvals.iter().find(|approval| approval.id == id)?;
-        if !may_decide(&incoming.sender, approval) {
-            return None;
-        }
-        Some((slot.take()?, is_approved))
-    }
-}

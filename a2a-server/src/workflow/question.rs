@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use a2akit_core::{Message, Part, StepKind};
+use a2akit_core::{Id, Message, Part, StepKind};
 use anyhow::Result;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -78,12 +78,11 @@ async fn ask<T: DeserializeOwned>(
 ) -> Result<T> {
     let run = operation.run;
     operation.begin_wait(options.limit).await;
-    if !operation.is_past_deadline()
-        && let Some(answer) = run.inbox.take_answer(operation.name())
-    {
+    let deadline = operation.record.deadline;
+    if let Some(answer) = run.inbox.take_answer(&question_id(&operation), deadline) {
         match read(&answer.message) {
             Ok(json) => {
-                operation.record.details.insert("answeredBy".into(), answer.sender.name().into());
+                operation.record.details.insert("answeredBy".into(), answer.record.sender.into());
                 return operation.finish(json).await;
             }
             Err(problem) => {
@@ -96,10 +95,15 @@ async fn ask<T: DeserializeOwned>(
     if let Some(problem) = operation.record.errors.last() {
         question.parts.insert(0, Part::text(format!("That answer does not fit: {problem}.")));
     }
-    let prompt = Prompt::Question { step: operation.name().to_owned(), message: question };
-    run.wait_until(operation.record.deadline, Some(prompt)).await;
+    question.message_id = question_id(&operation);
+    run.wait_for_person(Prompt::Question(question), deadline).await;
     let message = "nobody answered in time".to_owned();
     operation.finish_with_error(StepErrorKind::DeadlinePassed, message).await
+}
+
+fn question_id(operation: &Operation<'_>) -> Id {
+    let round = operation.record.attempts.to_string();
+    operation.run.keys.derive(&["question", operation.name(), &round])
 }
 
 fn read_answer<T: DeserializeOwned>(answer: &Message) -> Result<Box<RawValue>, String> {

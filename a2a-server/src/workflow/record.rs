@@ -1,13 +1,14 @@
 //! What a workflow keeps in its task's private entries. This is a stored format.
 
 use a2akit_core::{
-    Approval, Id, Message, Metadata, StepKind, StepState, StepSummary, TaskStatus, Timestamp,
+    Approval, Id, Message, Metadata, Part, StepKind, StepState, StepSummary, TaskStatus, Timestamp,
 };
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::StepErrorKind;
+use crate::executor::Acceptance;
 
 /// The start of all the keys below.
 pub(super) const PREFIX: &str = "workflow/";
@@ -44,14 +45,24 @@ pub(super) struct StartRecord {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct RunRecord {
-    /// The last message that has been dealt with, and so answers no later question.
-    pub(super) handled_message: Option<Id>,
-    /// The step whose question the caller sees.
-    pub(super) shown_question: Option<String>,
+    /// The messages that no wait has taken yet, oldest first.
+    pub(super) unread: Vec<UnreadMessage>,
+    /// The id of the question that the caller sees.
+    pub(super) shown_question: Option<Id>,
     /// How often the task has been interrupted since a step last finished.
     pub(super) interruptions: u32,
     /// How many steps had finished at the last interruption.
     pub(super) finished_steps: usize,
+}
+
+/// A message that may answer a question or decide an approval. Its parts are in the task's history.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct UnreadMessage {
+    pub(super) history_index: usize,
+    pub(super) sender: Option<String>,
+    pub(super) is_from_operator: bool,
+    pub(super) acceptance: Acceptance,
 }
 
 /// One step, question, approval, sleep or call.
@@ -104,6 +115,8 @@ pub(super) struct CallRecord {
     pub(super) answered: Vec<(String, String)>,
     /// The status in which the peer last asked something.
     pub(super) question: Option<TaskStatus>,
+    /// What that question says. Some agents put it in the history, and not in the status.
+    pub(super) question_parts: Vec<Part>,
     /// The caller's answer to that question.
     pub(super) answer: Option<Message>,
 }

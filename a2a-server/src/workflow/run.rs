@@ -1,6 +1,7 @@
 //! The parts of one run of a workflow's function, from its start to its return or its suspension.
 
 use std::sync::OnceLock;
+use std::task::Poll;
 use std::time::Duration;
 
 use a2akit_core::{Message, Timestamp};
@@ -10,9 +11,10 @@ use super::activity::{Abort, Activity, Wait};
 use super::journal::Journal;
 use super::keys::Keys;
 use super::output::Output;
-use super::prompt::{Inbox, Prompt};
+use super::inbox::Inbox;
+use super::prompt::Prompt;
 use super::record::StartRecord;
-use crate::{Caller, RequestContext};
+use crate::{Caller, RequestContext, TurnReason};
 
 /// A wait this short costs less in memory than as a suspension and another run.
 const SHORT_WAIT: Duration = Duration::from_secs(1);
@@ -22,6 +24,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);
 pub(super) struct Run {
     pub(super) context: RequestContext,
     pub(super) start: StartRecord,
+    pub(super) began_at: Timestamp,
     pub(super) caller: Caller,
     /// The text of the message that started the task.
     pub(super) text: OnceLock<String>,
@@ -52,21 +55,48 @@ impl Run {
         Duration::from_millis(millis.try_into().unwrap_or(0))
     }
 
-    /// Waits until a time, or with none for ever. The task may be suspended meanwhile.
-    pub(super) async fn wait_until(&self, time: Option<Timestamp>, prompt: Option<Prompt>) {
-        let Some(left) = time.map(|time| self.time_until(time)) else {
-            let wait = Wait { prompt, ..Wait::default() };
-            return self.activity.wait(wait, std::future::pending()).await;
-        };
-        let has_prompt = prompt.is_some();
+    /// Waits until a time. The task may be suspended meanwhile.
+    pub(super) async fn wait_until(&self, time: Timestamp) {
+        let left = self.time_until(time);
         if !left.is_zero() {
-            let stay_until = (left <= SHORT_WAIT && !has_prompt).then(|| Instant::now() + left);
-            let wait = Wait { wake_at: time, stay_until, prompt };
+            let stay_until = (left <= SHORT_WAIT).then(|| Instant::now() + left);
+            let wait = Wait { wake_at: Some(time), stay_until, prompt: None };
             self.activity.wait(wait, tokio::time::sleep(left)).await;
         }
-        if has_prompt {
-            self.check_output(self.output.withdraw_prompt().await).await;
+    }
+
+    /// Shows a prompt, whose answer a later run gets. It returns only once the deadline has won.
+    pub(super) async fn wait_for_person(&self, prompt: Prompt, deadline: Option<Timestamp>) {
+        if deadline.is_some_and(|deadline| self.has_all_answers_until(deadline)) {
+            return self.withdraw_prompt().await;
         }
+        let prompt = deadline.is_none_or(|deadline| deadline > self.now()).then_some(prompt);
+        let wait = Wait { wake_at: deadline, stay_until: None, prompt };
+        self.activity.wait(wait, std::future::pending()).await
+    }
+
+    /// An answer that came in time may still be queued. The engine runs those before a wake-up.
+    fn has_all_answers_until(&self, time: Timestamp) -> bool {
+        time <= self.began_at
+            && (self.context.reason() == TurnReason::WakeUp || !self.context.is_resumable())
+    }
+
+    pub(super) async fn withdraw_prompt(&self) {
+        self.check_output(self.output.withdraw_prompt().await).await;
+    }
+
+    /// Lets every recorded step give its outcome before an unfinished one goes on. A `try_join!`
+    /// then ends with the same error as in the run that recorded it.
+    pub(super) async fn let_replay_finish(&self) {
+        let mut has_yielded = self.context.task().is_none();
+        std::future::poll_fn(|context| {
+            if std::mem::replace(&mut has_yielded, true) {
+                return Poll::Ready(());
+            }
+            context.waker().wake_by_ref();
+            Poll::Pending
+        })
+        .await;
     }
 
     /// Leaves an operation to the next run, which is due at once.

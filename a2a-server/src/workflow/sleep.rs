@@ -19,7 +19,9 @@ impl Workflow {
         let name = self.full_name(name);
         perform(&self.run, name, StepKind::Sleep, move |mut operation| async move {
             operation.begin_wait(Some(duration)).await;
-            operation.run.wait_until(operation.record.deadline, None).await;
+            if let Some(end) = operation.record.deadline {
+                operation.run.wait_until(end).await;
+            }
             operation.finish(()).await
         })
     }

@@ -108,7 +108,7 @@ impl Workflow {
         }
         loop {
             if let Some(due) = operation.record.retry_at.take() {
-                self.run.wait_until(Some(due), None).await;
+                self.run.wait_until(due).await;
             }
             self.run.postpone_if_stopping().await;
             operation.record.attempts += 1;

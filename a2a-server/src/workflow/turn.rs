@@ -10,8 +10,10 @@ use futures::FutureExt;
 use super::activity::{Abort, Activity, Ending, Wait};
 use super::journal::Journal;
 use super::keys::Keys;
+use super::operation::is_too_large;
 use super::output::Output;
-use super::prompt::{Inbox, Incoming, status_for};
+use super::inbox::Inbox;
+use super::prompt::status_for;
 use super::record::{RUN_KEY, RunRecord, START_KEY, StartRecord};
 use super::run::Run;
 use super::{Workflow, WorkflowOutput};
@@ -47,18 +49,22 @@ impl Workflow {
         if context.reason() == TurnReason::Interruption {
             count_interruption(&journal, &mut record).await?;
         }
-        let inbox = Inbox::new(incoming(&context, &record));
-        let run = Arc::new(new_run(context, events.clone(), journal, start, inbox));
-        if record.interruptions >= MOST_INTERRUPTIONS
-            && run.context.reason() == TurnReason::Interruption
-        {
+        let is_given_up = record.interruptions >= MOST_INTERRUPTIONS
+            && context.reason() == TurnReason::Interruption;
+        let inbox = Inbox::new(&context, &record.unread);
+        let mut run = new_run(context, events.clone(), journal, start, inbox);
+        if is_given_up {
             let problem = format!(
                 "The task was interrupted {MOST_INTERRUPTIONS} times, and no step finished in between."
             );
             tracing::error!(task = %run.context.task_id(), "{problem}");
-            return events.fail(problem).await;
+            events.fail(problem).await?;
+            run.is_cancelling = true;
+            cancel_calls(run, function).await;
+            return Ok(());
         }
 
+        let run = Arc::new(run);
         let body = async { function(Self::new(run.clone())).await.map(T::into_output) };
         let body = AssertUnwindSafe(body).catch_unwind();
         let ending = tokio::select! {
@@ -74,7 +80,10 @@ impl Workflow {
             }
             // If this cannot be stored, the task goes on elsewhere and still needs its peers.
             Ending::Aborted(Abort::Fail(reason)) => Ok(Ok(events.fail(*reason).await?)),
-            Ending::Returned(Ok(Ok(parts))) => Ok(Ok(complete(&run, parts).await?)),
+            Ending::Returned(Ok(Ok(parts))) => match complete(&run, parts).await {
+                Err(error) if !is_too_large(&error) => return Err(error),
+                completed => Ok(completed),
+            },
             Ending::Returned(Ok(Err(error))) => Ok(Err(error)),
             Ending::Returned(Err(panic)) => Err(panic),
         };
@@ -91,10 +100,7 @@ impl Workflow {
     ) -> Result<()> {
         let journal = Journal::load(&context, events.clone()).await?;
         let Some(start) = journal.read(START_KEY)? else { return Ok(()) };
-        let run = Arc::new(new_run(context, events, journal, start, Inbox::default()));
-        let body = function(Self::new(run.clone()));
-        drop(run.activity.drive(body, run.context.shutdown_token()).await);
-        run.cancel_open_calls().await;
+        cancel_calls(new_run(context, events, journal, start, Inbox::default()), function).await;
         Ok(())
     }
 
@@ -132,16 +138,11 @@ async fn count_interruption(journal: &Journal, record: &mut RunRecord) -> Result
     journal.write(RUN_KEY, record).await
 }
 
-/// The turn's message, unless an earlier run has dealt with it.
-fn incoming(context: &RequestContext, record: &RunRecord) -> Option<Incoming> {
-    let is_handled = record.handled_message.as_ref() == Some(&context.message().message_id);
-    let is_new = context.reason() == TurnReason::Message || !is_handled;
-    // Nothing can be answered before the first suspension.
-    (is_new && record.handled_message.is_some()).then(|| Incoming {
-        message: context.message().clone(),
-        sender: context.caller().clone(),
-        shown_question: record.shown_question.clone(),
-    })
+async fn cancel_calls<Body: Future>(run: Run, function: impl FnOnce(Workflow) -> Body) {
+    let run = Arc::new(run);
+    let body = function(Workflow::new(run.clone())).map(drop);
+    run.activity.drive(body, run.context.shutdown_token()).await;
+    run.cancel_open_calls().await;
 }
 
 fn new_run(
@@ -169,6 +170,7 @@ fn new_run(
         is_cancelling: context.reason() == TurnReason::Cancel,
         activity: Activity::new(!context.is_resumable() && context.reason() != TurnReason::Cancel),
         text: OnceLock::new(),
+        began_at: context.now(),
         #[cfg(feature = "mqtt")]
         open_calls: Default::default(),
         context,
@@ -182,14 +184,15 @@ fn new_run(
 
 async fn suspend(run: &Run, earlier: RunRecord, waits: Vec<Wait>) -> Result<()> {
     let wake_at = waits.iter().filter_map(|wait| wait.wake_at).min();
+    let unread = run.inbox.unread();
     if run.context.shutdown_token().is_cancelled() && wake_at.is_some_and(|at| at <= run.now()) {
-        // Steps were put off, so the message may be unread and it is too early to ask anything.
-        return run.journal.suspend(None, None, wake_at).await;
+        // Steps were put off, so it is too early to ask anything.
+        return run.journal.suspend(Some(&RunRecord { unread, ..earlier }), None, wake_at).await;
     }
     let prompts = waits.into_iter().filter_map(|wait| wait.prompt).collect();
-    let (prompt, shown_question) = status_for(prompts, earlier.shown_question.as_deref()).unzip();
+    let (prompt, shown_question) = status_for(prompts, earlier.shown_question.as_ref()).unzip();
     let record = RunRecord {
-        handled_message: Some(run.context.message().message_id.clone()),
+        unread,
         shown_question: shown_question.flatten(),
         // The run has come through, so whatever interrupted it was not the task's doing.
         interruptions: 0,

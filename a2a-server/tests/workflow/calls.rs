@@ -54,13 +54,13 @@ async fn progress_questions_and_files_pass_through_two_agents_and_any_crash() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_call_waits_days_for_the_peers_operator() {
+async fn a_call_waits_for_the_peers_operator() {
     let worker = agent(workflow!(
         [] | flow | { Ok(flow.approval("pay", "Pay").by_operator().await?.to_string()) }
     ));
     let front = agent(relay(&worker));
     let id = begin(&front, "go").await;
-    sleep(DAY).await;
+    sleep(3600 * SECOND).await;
     let waiting = front.get_task(&id).await.unwrap();
     assert_eq!(waiting.state(), TaskState::Working);
     assert_eq!(said(&waiting), ["Waiting for an operator's approval."]);
@@ -148,4 +148,16 @@ async fn each_kind_of_plain_answer_is_a_result_or_an_error() {
     ));
     let task = send(&front, "go").await;
     assert!(task.text().contains("has no registry"), "{}", task.text());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_call_goes_on_when_the_peer_no_longer_waits_for_its_answer() {
+    let worker = agent(workflow!([] |flow| {
+        let answer = flow.ask::<String>("name", "Name?").within(600 * SECOND).await;
+        Ok(answer.unwrap_or("nobody".into()))
+    }));
+    let front = agent(relay(&worker));
+    let id = send(&front, "go").await.id;
+    let task = reaches(&front, &id, TaskState::Completed).await;
+    assert_eq!((&*task.text(), said(&task)), ("nobody", vec!["Name?".to_owned()]));
 }

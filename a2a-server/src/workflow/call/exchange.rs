@@ -17,7 +17,7 @@ use futures::TryStreamExt;
 use super::follow::{Follower, LONGEST_SILENCE, SHORTEST_POLL, check_size};
 use super::open_calls::{Request, can_send_again, cancel, send};
 use super::{CallOptions, PEER_KEY, Peer, PeerReply, Peers};
-use crate::StepErrorKind;
+use crate::{StepErrorKind, TurnReason};
 use crate::workflow::operation::Operation;
 use crate::workflow::prompt::Prompt;
 use crate::workflow::record::CallRecord;
@@ -26,6 +26,8 @@ use crate::workflow::record::CallRecord;
 const LONGEST_SEARCH: Duration = Duration::from_secs(120);
 /// How long past a deadline the peer may take to give an answer that it already has.
 const LAST_LOOK: Duration = Duration::from_secs(2);
+/// How long a peer's question may stand between two looks at whether it still does.
+const LONGEST_QUESTION_POLL: Duration = Duration::from_secs(3600);
 const LONGEST_POLL: Duration = Duration::from_secs(60);
 /// The key in an answer's metadata by which it is found in the history of the peer's task.
 const ANSWER_KEY: &str = "a2akit.answer";
@@ -47,6 +49,8 @@ struct Exchange<'a> {
     operation: Operation<'a>,
     options: CallOptions,
     request: Arc<Request>,
+    /// Whether this run has seen the peer's task.
+    has_looked: bool,
 }
 
 pub(super) async fn run(
@@ -60,10 +64,11 @@ pub(super) async fn run(
     message.message_id = run.keys.derive(&["call", operation.name()]);
     let request = Arc::new(Request { peers, peer, message });
     run.open_calls.set(operation.name(), &request, operation.record.call.as_deref());
+    run.let_replay_finish().await;
     if run.is_cancelling {
         return run.postpone().await;
     }
-    let mut exchange = Exchange { operation, options, request };
+    let mut exchange = Exchange { operation, options, request, has_looked: false };
     if exchange.operation.record.attempts == 0 {
         exchange.operation.record.attempts = 1;
         exchange.operation.record.deadline = exchange.options.limit.map(|limit| run.after(limit));
@@ -79,11 +84,11 @@ pub(super) async fn run(
         // A deadline is looked at only now, so that an answer which is there already counts.
         match (round, exchange.passed_limit()) {
             (Round::Answered { parts, remark }, _) => return exchange.finish(parts, remark).await,
-            (Round::Failed(kind, problem), _) | (_, Some((kind, problem))) => {
+            (_, Some((kind, problem))) | (Round::Failed(kind, problem), None) => {
                 return exchange.fail(kind, problem).await;
             }
             (Round::Again, None) => {}
-            (Round::Later, None) => run.wait_until(Some(exchange.next_look()), None).await,
+            (Round::Later, None) => run.wait_until(exchange.next_look()).await,
         }
     }
 }
@@ -95,10 +100,8 @@ impl Exchange<'_> {
             run.postpone_if_stopping().await;
             return self.send_first().await;
         };
-        if let (Some(question), None) = (&call.question, &call.answer)
-            && self.await_answer(&call, question).await
-        {
-            return Ok(Round::Again);
+        if let (Some(question), None) = (&call.question, &call.answer) {
+            return self.await_answer(&call, question).await;
         }
         run.postpone_if_stopping().await;
         let client = self.request.client(run, &call.peer).await?;
@@ -134,6 +137,7 @@ impl Exchange<'_> {
                 task_id: None,
                 answered: Vec::new(),
                 question: None,
+                question_parts: Vec::new(),
                 answer: None,
             };
             self.operation.record.call = Some(Box::new(call));
@@ -157,9 +161,10 @@ impl Exchange<'_> {
         call: &CallRecord,
         task_id: &Id,
     ) -> Result<Round, A2AError> {
+        self.has_looked = true;
         let task = client.get_task(task_id).await?;
         if shows_known_question(call, &task) {
-            let Some(answer) = &call.answer else { return Ok(Round::Later) };
+            let Some(answer) = &call.answer else { return Ok(Round::Again) };
             // Some agents leave the status as it is while they work on the answer.
             let id = answer.metadata.get(ANSWER_KEY);
             if task.history.iter().any(|message| message.metadata.get(ANSWER_KEY) == id) {
@@ -169,7 +174,7 @@ impl Exchange<'_> {
             answer.context_id = Some(task.context_id.clone()).filter(|id| !id.is_empty());
             return match send(client, &answer).await {
                 Ok(events) => self.follow(events).await,
-                Err(error) if error.kind().is_transient() => Err(error),
+                Err(error) if is_passing(&error) || error.kind() == ErrorKind::OutcomeUnknown => Err(error),
                 // The peer has refused the answer, so the caller is asked again.
                 Err(error) => {
                     self.operation.record.add_error(error.to_string());
@@ -179,6 +184,7 @@ impl Exchange<'_> {
             };
         }
         if call.question.is_some() {
+            self.operation.run.withdraw_prompt().await;
             self.update(|call| (call.question, call.answer) = (None, None)).await;
         }
         if task.state().is_settled() {
@@ -234,8 +240,13 @@ impl Exchange<'_> {
             TaskState::Completed => self.answered(task.answer()),
             TaskState::InputRequired => {
                 check_size(task.status.size().bytes, &self.options)?;
-                let question = Some(task.status.clone());
-                self.update(|call| (call.question, call.answer) = (question, None)).await;
+                self.has_looked = true;
+                self.update(|call| {
+                    call.question = Some(task.status.clone());
+                    call.question_parts = task.answer().parts().cloned().collect();
+                    call.answer = None;
+                })
+                .await;
                 Ok(Round::Again)
             }
             // The peer's own operator decides that, so here the task is simply still at work.
@@ -267,62 +278,78 @@ impl Exchange<'_> {
         Ok(Round::Answered { parts, remark: answer.remark().to_string() })
     }
 
-    /// Puts the peer's question to the caller, and tells whether an answer has come.
-    async fn await_answer(&mut self, call: &CallRecord, question: &TaskStatus) -> bool {
-        let run = self.operation.run;
-        let asked = question.message.as_deref().filter(|message| !message.parts.is_empty());
-        let approvals = asked.map(Approval::in_message).unwrap_or_default();
+    /// Takes the caller's answer to the peer's question, or else puts that question to the caller.
+    async fn await_answer(
+        &mut self,
+        call: &CallRecord,
+        question: &TaskStatus,
+    ) -> Result<Round, A2AError> {
+        let (run, deadline) = (self.operation.run, self.operation.record.deadline);
+        let approvals = question.message.as_deref().map(Approval::in_message).unwrap_or_default();
+        let mut asked = Message::agent(call.question_parts.as_slice());
         // With its number, so that one answer never serves for two of the peer's questions.
-        let step = format!("{}#{}", self.operation.name(), call.answered.len());
+        let number = call.answered.len().to_string();
+        asked.message_id = run.keys.derive(&["question", self.operation.name(), &number]);
         let incoming = if approvals.is_empty() {
-            run.inbox.take_answer(&step)
+            run.inbox.take_answer(&asked.message_id, deadline)
         } else {
-            run.inbox.take_decision(&approvals).map(|(incoming, _)| incoming)
+            run.inbox.take_decision(&approvals, deadline).map(|(incoming, _)| incoming)
         };
-        if let Some(incoming) = incoming.filter(|_| !self.operation.is_past_deadline()) {
+        if let Some(incoming) = incoming {
             let mut answer = Message::user(incoming.message.parts);
-            answer.message_id = run.keys.derive(&["answer", &step]);
+            answer.message_id = run.keys.derive(&["answer", &asked.message_id]);
             answer.metadata.insert(ANSWER_KEY.into(), answer.message_id.as_str().into());
-            let question = asked.map(|message| message.answer().to_string()).unwrap_or_default();
-            let texts = (question, answer.answer().to_string());
+            let texts = (asked.answer().to_string(), answer.answer().to_string());
             self.update(|call| {
                 call.answered.push(texts);
                 call.answer = Some(answer);
                 call.sent_at = run.now();
             })
             .await;
-            return true;
+            return Ok(Round::Again);
         }
 
-        // The peer goes on by itself once an approval's deadline has passed.
-        let deadlines = approvals.iter().filter_map(|approval| approval.deadline);
-        let wake_at = deadlines.chain(self.operation.record.deadline).min();
+        // The peer may have gone on without an answer, at a deadline or by its operator's doing.
+        if !self.has_looked
+            && run.context.reason() == TurnReason::WakeUp
+            && let Some(task_id) = &call.task_id
+        {
+            self.has_looked = true;
+            let looked = match self.request.client(run, &call.peer).await {
+                Ok(client) => self.look_at_task(&client, call, task_id).await,
+                Err(error) => Err(error),
+            };
+            return looked.or_else(|it| if is_passing(&it) { Ok(Round::Again) } else { Err(it) });
+        }
+        let pause = (self.call_age() / 10).clamp(LONGEST_POLL, LONGEST_QUESTION_POLL);
+        let next_look = run.after(pause);
+        let wake_at = deadline.map_or(next_look, |deadline| deadline.min(next_look));
         let prompt = if approvals.is_empty() {
-            let parts = asked.map_or(vec![Part::text("Please say more.")], |it| it.parts.clone());
-            Prompt::Question {
-                step,
-                message: Message::agent(parts).metadata(PEER_KEY, &*call.peer),
+            if asked.parts.is_empty() {
+                asked.parts.push(Part::text("Please say more."));
             }
+            Prompt::Question(asked.metadata(PEER_KEY, &*call.peer))
         } else {
             Prompt::Approvals(approvals)
         };
-        run.wait_until(wake_at, Some(prompt)).await;
-        false
+        run.wait_for_person(prompt, Some(wake_at)).await;
+        Ok(Round::Later)
     }
 
     /// A peer that cannot be reached is waited for, since it may be restarting.
     async fn after_error(&mut self, error: A2AError) -> Round {
         let record = &mut self.operation.record;
-        let mut is_passing =
-            error.kind().is_transient() || error.kind() == ErrorKind::AgentNotFound;
         let mut has_changed = false;
         if let Some(call) = record.call.as_deref_mut().filter(|call| call.task_id.is_none())
             && let Some(task_id) = error.task_id()
         {
             call.task_id = Some(task_id.clone());
-            is_passing |= error.kind() == ErrorKind::OutcomeUnknown;
             has_changed = true;
         }
+        // The next look at the peer's task settles what is unknown now.
+        let has_task = record.call.as_ref().is_some_and(|call| call.task_id.is_some());
+        let is_passing =
+            is_passing(&error) || (has_task && error.kind() == ErrorKind::OutcomeUnknown);
         let problem = format!("{:#}", anyhow::Error::from(error.clone()));
         if !is_passing {
             let is_unknown =
@@ -357,21 +384,21 @@ impl Exchange<'_> {
             reply.peer.clone_from(&call.peer);
             reply.questions = std::mem::take(&mut call.answered);
             (call.question, call.answer) = (None, None);
+            call.question_parts.clear();
         }
         operation.finish(reply).await
     }
 
-    /// The error is recorded first. Otherwise a crash would turn it into "the peer was cancelled".
+    /// The peer is cancelled first, since no later run would do it.
     async fn fail(self, kind: StepErrorKind, problem: String) -> Result<PeerReply> {
         let run = self.operation.run;
-        let (name, call) = (self.operation.name().to_owned(), self.operation.record.call.clone());
         let was_given_up = matches!(kind, StepErrorKind::DeadlinePassed | StepErrorKind::TimedOut);
-        let error = self.operation.finish_with_error(kind, problem).await;
+        let call = self.operation.record.call.as_deref();
         if let Some(call) = call.filter(|call| call.task_id.is_some() || was_given_up) {
-            cancel(run, &self.request, &call).await;
+            cancel(run, &self.request, call).await;
         }
-        run.open_calls.set(&name, &self.request, None);
-        error
+        run.open_calls.set(self.operation.name(), &self.request, None);
+        self.operation.finish_with_error(kind, problem).await
     }
 
     fn follower<'a>(&'a self, peer: &'a str) -> Follower<'a> {
@@ -440,6 +467,10 @@ fn shows_known_question(call: &CallRecord, task: &Task) -> bool {
     known.state == task.state()
         && message_id(known) == message_id(&task.status)
         && times.is_none_or(|(known, shown)| known == shown)
+}
+
+fn is_passing(error: &A2AError) -> bool {
+    error.kind().is_transient() || error.kind() == ErrorKind::AgentNotFound
 }
 
 fn never_ran(client: &A2AClient, error: &A2AError) -> bool {

@@ -116,7 +116,7 @@ impl Workflow {
                         .finish_with_error(crate::StepErrorKind::Failed, problem)
                         .await;
                 }
-                let peers = options.peers.take().or_else(|| self.peers.clone()).unwrap_or_default();
+                let peers = options.peers.take().or_else(|| self.run.open_calls.peers.get().cloned()).unwrap_or_default();
                 exchange::run(operation, options, peers, peer, message).await
             })
         })
@@ -129,8 +129,8 @@ impl Workflow {
         hops.unwrap_or_default() as u64
     }
 
-    pub(super) fn with_peers(mut self, peers: Peers) -> Self {
-        self.peers = Some(peers);
+    pub(super) fn with_peers(self, peers: Peers) -> Self {
+        _ = self.run.open_calls.peers.set(peers);
         self
     }
 }

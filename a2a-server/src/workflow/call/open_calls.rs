@@ -1,7 +1,7 @@
 //! The calls that have no outcome yet, so that a task which ends leaves no peer working for it.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use a2akit_client::{A2AClient, EventStream};
@@ -46,21 +46,30 @@ pub(super) fn can_send_again(run: &Run, client: &A2AClient, call: &CallRecord) -
     client.deduplicates_sends() && age < RETRY_WINDOW.as_millis() as i64
 }
 
-/// By the step's name.
 #[derive(Default)]
-pub(in crate::workflow) struct OpenCalls(Mutex<HashMap<String, (Arc<Request>, CallRecord)>>);
+pub(in crate::workflow) struct OpenCalls {
+    /// By the step's name.
+    calls: Mutex<HashMap<String, (Arc<Request>, CallRecord)>>,
+    /// The workflow's own settings, for the calls that only its journal knows.
+    pub(super) peers: OnceLock<Peers>,
+}
 
 impl OpenCalls {
     pub(super) fn set(&self, name: &str, request: &Arc<Request>, call: Option<&CallRecord>) {
         match call {
-            Some(call) => self.0.lock().insert(name.to_owned(), (request.clone(), call.clone())),
-            None => self.0.lock().remove(name),
+            Some(call) => self.calls.lock().insert(name.to_owned(), (request.clone(), call.clone())),
+            None => self.calls.lock().remove(name),
         };
     }
 
     pub(in crate::workflow) async fn cancel_all(&self, run: &Run) {
-        let calls = std::mem::take(&mut *self.0.lock());
-        let cancels = calls.values().map(|(request, call)| cancel(run, request, call));
+        let mut calls = Vec::from_iter(std::mem::take(&mut *self.calls.lock()).into_values());
+        for call in run.journal.unclaimed_calls().into_iter().filter(|it| it.task_id.is_some()) {
+            let peers = self.peers.get().cloned().unwrap_or_default();
+            let request = Request { peers, peer: (&call.peer).into(), message: Message::default() };
+            calls.push((Arc::new(request), call));
+        }
+        let cancels = calls.iter().map(|(request, call)| cancel(run, request, call));
         futures::future::join_all(cancels).await;
     }
 }
