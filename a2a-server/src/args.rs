@@ -68,7 +68,7 @@ pub struct ServerArgs {
     /// How often each caller may send a message, as 10/s, 60/min or 1000/h
     #[arg(long, env = "A2A_RATE_LIMIT", value_name = "N/min")]
     pub rate_limit: Option<Rate>,
-    /// An origin whose web pages may call this agent, as https://app.example (repeats, or separated by commas)
+    /// An origin whose web pages may call this agent, as `https://app.example` (repeats, or separated by commas)
     #[arg(long, env = "A2A_CORS", value_name = "ORIGIN", value_delimiter = ',')]
     pub cors: Vec<String>,
     /// Listen on more than loopback, or take calls through a remote broker, with no authentication

@@ -24,7 +24,9 @@ pub use self::context::RequestContext;
 pub use self::conversation::{ContextMessageStorage, ContextTaskStorage};
 pub use self::events::SessionEventProcessor;
 pub use self::turn::TurnReason;
-pub(crate) use self::turn::{Acceptance, Environment, FAILURE_ENTRY, TaskOwner, Turn, TurnRequest, Write};
+pub(crate) use self::turn::{
+    Acceptance, Environment, FAILURE_ENTRY, TaskOwner, Turn, TurnRequest, Write,
+};
 pub(crate) use self::turn::{JournalWrite, Suspension};
 
 /// An agent's logic.

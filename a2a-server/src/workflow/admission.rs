@@ -3,8 +3,8 @@
 use a2akit_core::{A2AError, Approval, ErrorKind, Id, TaskState};
 use anyhow::Result;
 
-use super::journal::parse;
 use super::inbox::may_decide;
+use super::journal::parse;
 use super::record::{STEP_PREFIX, StepRecord};
 use crate::RequestContext;
 

@@ -31,10 +31,7 @@ pub struct Workflow {
 
 impl Workflow {
     pub(super) fn new(run: Arc<Run>) -> Self {
-        Self {
-            run,
-            prefix: Arc::default(),
-        }
+        Self { run, prefix: Arc::default() }
     }
 
     pub(super) fn full_name(&self, name: impl Into<StepName>) -> String {

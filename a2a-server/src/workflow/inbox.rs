@@ -57,7 +57,11 @@ impl Inbox {
     }
 
     /// The first answer to this question that came in time.
-    pub(super) fn take_answer(&self, question: &Id, deadline: Option<Timestamp>) -> Option<Incoming> {
+    pub(super) fn take_answer(
+        &self,
+        question: &Id,
+        deadline: Option<Timestamp>,
+    ) -> Option<Incoming> {
         self.take(deadline, |incoming| {
             incoming.record.acceptance.question.as_ref() == Some(question)
                 && Approval::decision(&incoming.message).is_none()
@@ -86,7 +90,8 @@ impl Inbox {
     ) -> Option<Incoming> {
         let mut messages = self.0.lock();
         let index = messages.iter().position(|incoming| {
-            deadline.is_none_or(|deadline| incoming.record.acceptance.time < deadline) && fits(incoming)
+            deadline.is_none_or(|deadline| incoming.record.acceptance.time < deadline)
+                && fits(incoming)
         })?;
         Some(messages.remove(index))
     }

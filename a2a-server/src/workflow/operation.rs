@@ -180,7 +180,8 @@ impl Operation<'_> {
     }
 
     async fn fail_unstored<T>(&self, cause: anyhow::Error) -> T {
-        let reason = if is_too_large(&cause) { "is too large to store" } else { "could not be stored" };
+        let reason =
+            if is_too_large(&cause) { "is too large to store" } else { "could not be stored" };
         let problem = format!("The result of step {:?} {reason}.", self.name());
         self.run.fail_with_cause(problem, cause).await
     }

@@ -5,7 +5,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use a2akit_core::{Approval, Artifact, Id, Message, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus};
+use a2akit_core::{
+    Approval, Artifact, Id, Message, Task, TaskArtifactUpdateEvent, TaskState, TaskStatus,
+};
 use anyhow::Result;
 use parking_lot::Mutex;
 

@@ -2,7 +2,6 @@
 
 use a2akit_core::{Approval, Approver, Id, Message, TaskState, TaskStatus};
 
-
 /// What a wait wants from a person.
 #[derive(Clone)]
 pub(super) enum Prompt {
@@ -75,4 +74,3 @@ fn approval_status(state: TaskState, text: String, approvals: &[Approval]) -> Ta
     let list = serde_json::json!(approvals);
     TaskStatus::new(state).message(Message::agent(text).metadata(Approval::METADATA_KEY, list))
 }
-

@@ -8,10 +8,10 @@ use a2akit_core::{Message, Timestamp};
 use tokio::time::Instant;
 
 use super::activity::{Abort, Activity, Wait};
+use super::inbox::Inbox;
 use super::journal::Journal;
 use super::keys::Keys;
 use super::output::Output;
-use super::inbox::Inbox;
 use super::prompt::Prompt;
 use super::record::StartRecord;
 use crate::{Caller, RequestContext, TurnReason};

@@ -8,11 +8,11 @@ use anyhow::Result;
 use futures::FutureExt;
 
 use super::activity::{Abort, Activity, Ending, Wait};
+use super::inbox::Inbox;
 use super::journal::Journal;
 use super::keys::Keys;
 use super::operation::is_too_large;
 use super::output::Output;
-use super::inbox::Inbox;
 use super::prompt::status_for;
 use super::record::{RUN_KEY, RunRecord, START_KEY, StartRecord};
 use super::run::Run;

@@ -95,11 +95,13 @@ async fn a_decision_counts_only_for_the_values_that_were_shown() {
 async fn a_granted_approval_does_not_cover_what_new_code_asks_for() {
     let store = Arc::default();
     let version = |amount: u32| {
-        workflow!([amount] |flow| {
-            let is_approved = flow.approval("pay", "Pay").details(amount).await?;
-            flow.ask::<String>("account", "Which account?").await?;
-            Ok(is_approved.to_string())
-        })
+        workflow!(
+            [amount] | flow | {
+                let is_approved = flow.approval("pay", "Pay").details(amount).await?;
+                flow.ask::<String>("account", "Which account?").await?;
+                Ok(is_approved.to_string())
+            }
+        )
     };
     let old = agent_on(&store, version(10));
     let task = send(&old, "go").await;
@@ -107,5 +109,8 @@ async fn a_granted_approval_does_not_cover_what_new_code_asks_for() {
     old.shutdown().await;
     let new = agent_on(&store, version(1000));
     let asked_again = send(&new, Message::user("mine").task_id(&task.id)).await;
-    assert_eq!(send(&new, Approval::pending(&asked_again)[0].decline(&task.id)).await.text(), "false");
+    assert_eq!(
+        send(&new, Approval::pending(&asked_again)[0].decline(&task.id)).await.text(),
+        "false"
+    );
 }

@@ -152,10 +152,12 @@ async fn each_kind_of_plain_answer_is_a_result_or_an_error() {
 
 #[tokio::test(start_paused = true)]
 async fn a_call_goes_on_when_the_peer_no_longer_waits_for_its_answer() {
-    let worker = agent(workflow!([] |flow| {
-        let answer = flow.ask::<String>("name", "Name?").within(600 * SECOND).await;
-        Ok(answer.unwrap_or("nobody".into()))
-    }));
+    let worker = agent(workflow!(
+        [] | flow | {
+            let answer = flow.ask::<String>("name", "Name?").within(600 * SECOND).await;
+            Ok(answer.unwrap_or("nobody".into()))
+        }
+    ));
     let front = agent(relay(&worker));
     let id = send(&front, "go").await.id;
     let task = reaches(&front, &id, TaskState::Completed).await;

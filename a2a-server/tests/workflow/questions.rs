@@ -118,20 +118,22 @@ async fn a_deadline_that_has_won_stays_the_winner() {
 
 #[tokio::test(start_paused = true)]
 async fn a_queued_answer_fits_only_its_own_question_and_wins_if_it_came_in_time() {
-    let agent = agent(workflow!([] |flow| {
-        let busy = async {
-            flow.sleep("pause", 10 * SECOND).await?;
-            flow.step("slow", |_| async {
-                sleep(600 * SECOND).await;
-                Ok(())
-            })
-            .await
-        };
-        let first = flow.ask::<bool>("first", "First?").within(60 * SECOND);
-        let (first, ()) = futures::try_join!(first, busy)?;
-        let second: bool = flow.ask("second", "Second?").await?;
-        Ok(format!("{first} {second}"))
-    }));
+    let agent = agent(workflow!(
+        [] | flow | {
+            let busy = async {
+                flow.sleep("pause", 10 * SECOND).await?;
+                flow.step("slow", |_| async {
+                    sleep(600 * SECOND).await;
+                    Ok(())
+                })
+                .await
+            };
+            let first = flow.ask::<bool>("first", "First?").within(60 * SECOND);
+            let (first, ()) = futures::try_join!(first, busy)?;
+            let second: bool = flow.ask("second", "Second?").await?;
+            Ok(format!("{first} {second}"))
+        }
+    ));
     let id = send(&agent, "go").await.id;
     sleep(20 * SECOND).await;
     // Both are accepted while the slow step runs, which it does until after the deadline.

@@ -145,12 +145,18 @@ async fn any_number_of_interruptions_is_survived_while_steps_finish() {
 #[tokio::test(start_paused = true)]
 async fn an_answer_is_kept_while_a_wait_that_new_code_has_put_before_its_question_runs() {
     let store = Arc::default();
-    let old = agent_on(&store, workflow!([] |flow| { flow.ask::<String>("name", "Name?").await }));
+    let old =
+        agent_on(&store, workflow!([] | flow | { flow.ask::<String>("name", "Name?").await }));
     let id = send(&old, "go").await.id;
     old.shutdown().await;
-    let new = agent_on(&store, workflow!([] |flow| {
-        flow.sleep("new", DAY).await?;
-        flow.ask::<String>("name", "Name?").await
-    }));
+    let new = agent_on(
+        &store,
+        workflow!(
+            [] | flow | {
+                flow.sleep("new", DAY).await?;
+                flow.ask::<String>("name", "Name?").await
+            }
+        ),
+    );
     assert_eq!(send(&new, Message::user("Ann").task_id(&id)).await.text(), "Ann");
 }

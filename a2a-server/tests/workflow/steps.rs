@@ -214,16 +214,18 @@ async fn a_sleeping_task_refuses_messages_and_can_be_cancelled() {
 #[tokio::test(start_paused = true)]
 async fn a_handled_error_of_try_join_is_the_same_in_later_runs() {
     let effects = Effects::default();
-    let agent = agent(workflow!([effects] |flow| {
-        let slow = flow.step("slow", |_| async {
-            effects.add("slow").await?;
-            std::future::pending::<Result<()>>().await
-        });
-        let check = flow.step("check", |_| async { Err::<(), _>(anyhow::anyhow!("no")) });
-        let error = futures::try_join!(slow.at_most_once(), check).unwrap_err();
-        flow.sleep("replay", DAY).await?;
-        Ok(error.to_string())
-    }));
+    let agent = agent(workflow!(
+        [effects] | flow | {
+            let slow = flow.step("slow", |_| async {
+                effects.add("slow").await?;
+                std::future::pending::<Result<()>>().await
+            });
+            let check = flow.step("check", |_| async { Err::<(), _>(anyhow::anyhow!("no")) });
+            let error = futures::try_join!(slow.at_most_once(), check).unwrap_err();
+            flow.sleep("replay", DAY).await?;
+            Ok(error.to_string())
+        }
+    ));
     assert_eq!(send(&agent, "go").await.text(), r#"step "check": no"#);
     assert_eq!(effects.count("slow"), 1);
 }

@@ -62,8 +62,10 @@ async fn an_operator_sees_a_workflows_steps_and_decides_its_approvals() {
     let approved = run("o", &format!("approve --approval {pay}")).await.text();
     assert!(approved.starts_with(&format!("Approved {pay}: Pay Ann")), "{approved}");
     let state_is = async |state| {
- while ann.get_task(&task).await.unwrap().state() != state { tokio::task::yield_now().await; }
-};
+        while ann.get_task(&task).await.unwrap().state() != state {
+            tokio::task::yield_now().await;
+        }
+    };
     soon(state_is(TaskState::AuthRequired)).await;
     assert!(run("o", "decline").await.text().contains("Mail Ann"));
     soon(state_is(TaskState::Completed)).await;

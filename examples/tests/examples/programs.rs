@@ -163,7 +163,8 @@ async fn the_iot_agent_reports_anomalies_and_stops_a_device_once_an_operator_app
 
     let broker = Broker::start(FREE_PORT).await.unwrap();
     let options = ["--broker", &broker.url(), "--token=oncall=secret", "--operator=oncall"];
-    let mut agent = example("iot_ops", &options).env_remove("RUST_LOG").stderr(Stdio::piped()).spawn().unwrap();
+    let mut agent =
+        example("iot_ops", &options).env_remove("RUST_LOG").stderr(Stdio::piped()).spawn().unwrap();
     // It says so once its trigger has subscribed.
     let mut log = BufReader::new(agent.stderr.take().unwrap()).lines();
     while !log.next_line().await.unwrap().unwrap().contains("is serving at") {}
@@ -215,7 +216,10 @@ async fn the_iot_agent_reports_anomalies_and_stops_a_device_once_an_operator_app
     };
     let task = timeout(PATIENCE, one_waits).await.unwrap();
     let approval = Approval::pending(&task).remove(0);
-    assert_eq!((&*approval.summary, &approval.details[0]["value"]), ("Stop press-10", &json!(95.0)));
+    assert_eq!(
+        (&*approval.summary, &approval.details[0]["value"]),
+        ("Stop press-10", &json!(95.0))
+    );
     client.ask(approval.approve(&task.id)).await.unwrap();
     let command = timeout(PATIENCE, commands.next()).await.unwrap();
     assert_eq!(command.payload, json!({"command": "stop", "device": "press-10"}).to_string());

@@ -17,10 +17,10 @@ use futures::TryStreamExt;
 use super::follow::{Follower, LONGEST_SILENCE, SHORTEST_POLL, check_size};
 use super::open_calls::{Request, can_send_again, cancel, send};
 use super::{CallOptions, PEER_KEY, Peer, PeerReply, Peers};
-use crate::{StepErrorKind, TurnReason};
 use crate::workflow::operation::Operation;
 use crate::workflow::prompt::Prompt;
 use crate::workflow::record::CallRecord;
+use crate::{StepErrorKind, TurnReason};
 
 /// How long a call with no deadline looks for an agent that takes it. That covers the peer's deploy.
 const LONGEST_SEARCH: Duration = Duration::from_secs(120);
@@ -174,7 +174,9 @@ impl Exchange<'_> {
             answer.context_id = Some(task.context_id.clone()).filter(|id| !id.is_empty());
             return match send(client, &answer).await {
                 Ok(events) => self.follow(events).await,
-                Err(error) if is_passing(&error) || error.kind() == ErrorKind::OutcomeUnknown => Err(error),
+                Err(error) if is_passing(&error) || error.kind() == ErrorKind::OutcomeUnknown => {
+                    Err(error)
+                }
                 // The peer has refused the answer, so the caller is asked again.
                 Err(error) => {
                     self.operation.record.add_error(error.to_string());

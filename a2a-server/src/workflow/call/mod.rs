@@ -116,7 +116,11 @@ impl Workflow {
                         .finish_with_error(crate::StepErrorKind::Failed, problem)
                         .await;
                 }
-                let peers = options.peers.take().or_else(|| self.run.open_calls.peers.get().cloned()).unwrap_or_default();
+                let peers = options
+                    .peers
+                    .take()
+                    .or_else(|| self.run.open_calls.peers.get().cloned())
+                    .unwrap_or_default();
                 exchange::run(operation, options, peers, peer, message).await
             })
         })

@@ -57,7 +57,9 @@ pub(in crate::workflow) struct OpenCalls {
 impl OpenCalls {
     pub(super) fn set(&self, name: &str, request: &Arc<Request>, call: Option<&CallRecord>) {
         match call {
-            Some(call) => self.calls.lock().insert(name.to_owned(), (request.clone(), call.clone())),
+            Some(call) => {
+                self.calls.lock().insert(name.to_owned(), (request.clone(), call.clone()))
+            }
             None => self.calls.lock().remove(name),
         };
     }
