@@ -98,9 +98,10 @@ async fn a_deadline_that_has_won_stays_the_winner() {
     let crashes = crash_at_every_step(|crash| async move {
         let agent = agent(crash.wrap(workflow!(
             [] | flow | {
-                let early: String = flow.ask("early", "Early?").within(DAY).await?;
-                let late = flow.ask::<String>("late", "Late?").within(DAY).await.unwrap_err();
-                flow.sleep("pause", DAY).await?;
+                let early: String = flow.ask("early", "Early?").within(60 * SECOND).await?;
+                let late =
+                    flow.ask::<String>("late", "Late?").within(60 * SECOND).await.unwrap_err();
+                flow.sleep("pause", 60 * SECOND).await?;
                 let last: String = flow.ask("last", "Last?").await?;
                 Ok(format!("{early} {:?} {last}", StepErrorKind::of(&late)))
             }

@@ -27,7 +27,7 @@ async fn a_crash_at_any_boundary_repeats_only_the_unrecorded_step_and_shows_noth
                     .await?;
                     flow.artifact("round", round.to_string()).await?;
                 }
-                flow.sleep("rest", DAY).await?;
+                flow.sleep("rest", 60 * SECOND).await?;
                 Ok("done")
             }
         )));
