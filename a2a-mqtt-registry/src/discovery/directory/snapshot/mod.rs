@@ -110,6 +110,7 @@ impl Session {
             if is_late && self.endpoint.topics.address_in(&message.topic).is_some() {
                 self.order = RetainedOrder::AtItsOwnPace;
                 self.store.set_completeness(Completeness::Checking);
+                self.pacing.note_late_card();
                 self.apply(&message);
                 return self.wait_for_silence(|it| it.pacing.longest_silence(), |_| false).await;
             }

@@ -20,6 +20,8 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 
 pub(super) struct Pacing {
     silent_since: Instant,
+    /// When the latest snapshot was asked for.
+    subscribed_at: Instant,
     /// Of the latest snapshot.
     cards: usize,
     /// On this connection.
@@ -28,11 +30,13 @@ pub(super) struct Pacing {
 
 impl Pacing {
     pub fn new() -> Self {
-        Self { silent_since: Instant::now(), cards: 0, longest_pause: Duration::ZERO }
+        let now = Instant::now();
+        Self { silent_since: now, subscribed_at: now, cards: 0, longest_pause: Duration::ZERO }
     }
 
     pub fn begin(&mut self) {
         self.cards = 0;
+        self.subscribed_at = Instant::now();
         self.restart_silence();
     }
 
@@ -46,6 +50,14 @@ impl Pacing {
         }
         self.cards += 1;
         self.restart_silence();
+    }
+
+    /// Call this ahead of [`note_card`](Self::note_card) for a card that comes after its snapshot
+    /// was taken to have ended. If it is the first, the broker paused before it sent any.
+    pub fn note_late_card(&mut self) {
+        if self.cards == 0 {
+            self.longest_pause = self.longest_pause.max(self.subscribed_at.elapsed());
+        }
     }
 
     pub fn cards(&self) -> usize {
@@ -71,5 +83,27 @@ impl Pacing {
     /// Whether a retained card that comes now may belong to the last snapshot.
     pub fn could_be_unfinished(&self) -> bool {
         self.silent_since.elapsed() < MAX_SILENCE
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_late_first_card_makes_the_next_snapshot_wait_twice_as_long() {
+        let mut pacing = Pacing::new();
+        advance(Duration::from_secs(300)).await;
+        pacing.begin();
+        advance(LONG_SILENCE).await;
+        // Missing cards are asked for by name.
+        pacing.restart_silence();
+        advance(Duration::from_secs(30) - LONG_SILENCE).await;
+        pacing.note_late_card();
+        pacing.note_card();
+        pacing.begin();
+        assert_eq!(pacing.final_silence(), Duration::from_secs(60));
     }
 }
