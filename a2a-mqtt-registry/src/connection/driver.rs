@@ -33,6 +33,8 @@ pub(super) struct Waiter {
     pub tell: oneshot::Sender<Result<(), A2AError>>,
     /// For a message of a call, its place in the window.
     pub call: Option<OwnedSemaphorePermit>,
+    /// Whether the request publishes a retained message, such as a card.
+    pub is_retained: bool,
 }
 
 /// What a connection and its driver share.
@@ -124,9 +126,10 @@ impl Driver {
             }
             Event::Incoming(Packet::PubAck(ack)) => {
                 let expected = Expected::Publish(ack.pkid);
-                let is_call =
-                    self.in_flight.get(&expected).is_some_and(|waiter| waiter.call.is_some());
-                let outcome = match failure::check_puback(&self.url, ack, is_call) {
+                let waiter = self.in_flight.get(&expected);
+                let is_call = waiter.is_some_and(|waiter| waiter.call.is_some());
+                let is_retained = waiter.is_some_and(|waiter| waiter.is_retained);
+                let outcome = match failure::check_puback(&self.url, ack, is_call, is_retained) {
                     Err(error) if error.kind() == ErrorKind::InvalidConfig => {
                         Err(self.prefix_check.note_failure(error))
                     }

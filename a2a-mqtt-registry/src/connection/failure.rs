@@ -120,13 +120,20 @@ fn connect_refusal(url: &BrokerUrl, code: ConnectReturnCode) -> A2AError {
     error(kind, url, format_args!("refused {what} ({code:?})"))
 }
 
-pub(super) fn check_puback(url: &BrokerUrl, ack: PubAck, is_call: bool) -> Result<(), A2AError> {
+pub(super) fn check_puback(
+    url: &BrokerUrl,
+    ack: PubAck,
+    is_call: bool,
+    is_retained: bool,
+) -> Result<(), A2AError> {
     let kind = match ack.reason {
         PubAckReason::NoMatchingSubscribers if is_call => {
             return Err(error(ErrorKind::Unreachable, url, "has nobody listening at that address"));
         }
         PubAckReason::Success | PubAckReason::NoMatchingSubscribers => return Ok(()),
         PubAckReason::NotAuthorized => ErrorKind::PermissionDenied,
+        // For a card this is a refusal. For a call or an event, a queue is full for the moment.
+        PubAckReason::QuotaExceeded if is_retained => ErrorKind::LimitExceeded,
         PubAckReason::TopicNameInvalid => ErrorKind::InvalidConfig,
         PubAckReason::PayloadFormatInvalid | PubAckReason::ImplementationSpecificError => {
             if is_call { ErrorKind::InvalidRequest } else { ErrorKind::InvalidCard }

@@ -137,10 +137,11 @@ impl Sender {
     ) -> Receipt {
         let (tell, outcome) = oneshot::channel();
         let is_publish = matches!(request, Request::Publish(_));
+        let is_retained = matches!(&request, Request::Publish(message) if message.retain);
         match self.queue(link, request) {
             Ok(()) => {
                 link.has_published |= is_publish;
-                link.unsent.push_back(Waiter { tell, call });
+                link.unsent.push_back(Waiter { tell, call, is_retained });
             }
             Err(error) => drop(tell.send(Err(error))),
         }
