@@ -1,5 +1,6 @@
 //! Who may connect, and what each connection may do. This knows nothing of cards or sessions.
 
+mod hash_queue;
 mod password;
 mod rights;
 mod user;
@@ -9,9 +10,9 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use a2akit_core::A2AError;
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep_until};
 
+use self::hash_queue::HashQueue;
 use self::password::PasswordChecker;
 pub(crate) use self::rights::Rights;
 pub use self::user::{AddressPrefix, PasswordHash, User};
@@ -32,7 +33,7 @@ struct Account {
 
 pub(crate) struct Users {
     accounts: HashMap<UserName, Account>,
-    hashing: Semaphore,
+    hashing: HashQueue,
 }
 
 impl Users {
@@ -57,7 +58,7 @@ impl Users {
             };
             account.grants.push(grant);
         }
-        let hashing = Semaphore::new(MAX_HASHES_AT_ONCE);
+        let hashing = HashQueue::new(MAX_HASHES_AT_ONCE);
         Ok((!accounts.is_empty()).then_some(Self { accounts, hashing }))
     }
 

@@ -3,24 +3,24 @@
 use std::collections::HashSet;
 use std::hash::{BuildHasher, RandomState};
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use subtle::ConstantTimeEq;
-use tokio::sync::{Mutex as AsyncMutex, Semaphore};
+use tokio::sync::Mutex as AsyncMutex;
 
 use super::PasswordHash;
+use super::hash_queue::HashQueue;
 
 const MAX_WRONG_REMEMBERED: usize = 1024;
 const PEER_QUEUES: usize = 32;
 
 pub(super) struct PasswordChecker {
     hash: PasswordHash,
-    known: Mutex<Known>,
+    known: Arc<Mutex<Known>>,
     hasher: RandomState,
-    /// Logins from one IP address wait here first, and so take one place in `queue` between them.
+    /// Logins from one IP address wait here, and so take one place in the [`HashQueue`].
     peer_queues: [AsyncMutex<()>; PEER_QUEUES],
-    /// Logins as this user wait here, and so take one place in the queue that all users share.
-    queue: AsyncMutex<()>,
 }
 
 #[derive(Default)]
@@ -34,36 +34,43 @@ impl PasswordChecker {
     pub fn new(hash: PasswordHash) -> Self {
         Self {
             hash,
-            known: Mutex::default(),
+            known: Arc::default(),
             hasher: RandomState::new(),
             peer_queues: std::array::from_fn(|_| AsyncMutex::default()),
-            queue: AsyncMutex::default(),
         }
     }
 
-    /// `hashing` limits how many hashes run at once, for all users.
-    pub async fn check(&self, password: &[u8], peer: IpAddr, hashing: &Semaphore) -> bool {
+    /// `hashing` is shared by all users.
+    pub async fn check(&self, password: &[u8], peer: IpAddr, hashing: &HashQueue) -> bool {
         if let Some(is_right) = self.recall(password) {
             return is_right;
         }
         let peer_queue = &self.peer_queues[self.hasher.hash_one(peer) as usize % PEER_QUEUES];
         let _first_of_peer = peer_queue.lock().await;
-        let _first_of_user = self.queue.lock().await;
         if let Some(is_right) = self.recall(password) {
             return is_right;
         }
-        let _permit = hashing.acquire().await;
-        let (hash, attempt) = (self.hash.clone(), password.to_vec());
-        let Ok(is_right) = tokio::task::spawn_blocking(move || hash.matches(&attempt)).await else {
-            return false;
-        };
-        let mut known = self.known.lock();
-        if is_right {
-            *known = Known { right: Some(password.to_vec()), ..Known::default() };
-        } else if known.wrong.len() < MAX_WRONG_REMEMBERED {
-            known.wrong.insert(self.hasher.hash_one(password));
+        // Nothing is hashed after a success, so any earlier attempt has failed.
+        let has_failed = !self.known.lock().wrong.is_empty();
+        let Ok(permit) = hashing.join(peer, has_failed).await else { return false };
+        if let Some(is_right) = self.recall(password) {
+            return is_right;
         }
-        is_right
+        let (hash, known) = (self.hash.clone(), self.known.clone());
+        let (attempt, digest) = (password.to_vec(), self.hasher.hash_one(password));
+        // The hash runs on if this login is cancelled, so it owns the permit and records its result.
+        let run_hash = move || {
+            let _permit = permit;
+            let is_right = hash.matches(&attempt);
+            let mut known = known.lock();
+            if is_right {
+                *known = Known { right: Some(attempt), ..Known::default() };
+            } else if known.wrong.len() < MAX_WRONG_REMEMBERED {
+                known.wrong.insert(digest);
+            }
+            is_right
+        };
+        tokio::task::spawn_blocking(run_hash).await.unwrap_or(false)
     }
 
     /// Once the right password is known, every other is known to be wrong.
@@ -84,11 +91,21 @@ mod tests {
     async fn a_password_is_hashed_once_and_none_after_the_right_one() {
         let checker = PasswordChecker::new(PasswordHash::of("right").unwrap());
         let (peer, hashing, no_hashing) =
-            (IpAddr::from([127, 0, 0, 1]), Semaphore::new(1), Semaphore::new(0));
+            (IpAddr::from([127, 0, 0, 1]), HashQueue::new(1), HashQueue::new(0));
         assert!(!checker.check(b"stale", peer, &hashing).await);
         assert!(!checker.check(b"stale", peer, &no_hashing).await);
         assert!(checker.check(b"right", peer, &hashing).await);
         assert!(checker.check(b"right", peer, &no_hashing).await);
         assert!(!checker.check(b"other", peer, &no_hashing).await);
+    }
+
+    #[tokio::test]
+    async fn a_cancelled_login_keeps_its_permit_until_its_hash_is_recorded() {
+        let checker = PasswordChecker::new(PasswordHash::of("right").unwrap());
+        let (peer, hashing) = (IpAddr::from([127, 0, 0, 1]), HashQueue::new(1));
+        // One poll starts the hash.
+        futures::FutureExt::now_or_never(checker.check(b"right", peer, &hashing));
+        let _next = hashing.join(peer, false).await.unwrap();
+        assert_eq!(checker.recall(b"right"), Some(true));
     }
 }

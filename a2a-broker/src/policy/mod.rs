@@ -76,6 +76,11 @@ impl Policy {
         Err(A2AError::new(ErrorKind::LimitExceeded, message))
     }
 
+    /// Notes that `held` is being deleted, so that it does not count as new if it comes back soon.
+    pub fn note_delete(&self, agent: &AgentAddress, held: &[u8]) {
+        self.rate.lock().remember(agent, held);
+    }
+
     async fn check_trust(
         &self,
         card: &[u8],

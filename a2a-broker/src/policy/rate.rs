@@ -72,10 +72,15 @@ impl RegistrationRate {
             return false;
         }
         if let Some(held) = held {
-            let digest = self.hasher.hash_one((address, held));
-            self.replaced.admit(&digest, MAX_REPLACEMENTS_REMEMBERED);
+            self.remember(address, held);
         }
         true
+    }
+
+    /// Notes a card that is being replaced or deleted.
+    pub fn remember(&mut self, address: &AgentAddress, held: &[u8]) {
+        let digest = self.hasher.hash_one((address, held));
+        self.replaced.admit(&digest, MAX_REPLACEMENTS_REMEMBERED);
     }
 }
 

@@ -60,9 +60,11 @@ impl CardRules {
         if !settings.enable {
             return slot.write(context, from, message).await;
         }
+        let held = slot.message().map(|held| held.payload.clone());
         if !is_delete {
-            let held = slot.message().map(|held| held.payload.clone());
             self.policy.count(address, held.as_deref(), &message.payload, &settings)?;
+        } else if let Some(held) = held {
+            self.policy.note_delete(address, &held);
         }
         let message = match stated_status(&message) {
             Unknown => marked(message, self.connection_status(address), StatusSource::Broker),
@@ -100,6 +102,11 @@ impl CardRules {
             None => slot.message(),
         };
         let Some(card) = card else { return Ok(()) };
+        if card.payload.is_empty()
+            && let Some(held) = slot.message()
+        {
+            self.policy.note_delete(address, &held.payload);
+        }
         slot.write(context, Some(from), marked(card, Offline, StatusSource::Lwt)).await
     }
 

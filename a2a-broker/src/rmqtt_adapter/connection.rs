@@ -19,6 +19,11 @@ pub(super) const INITIAL_BUFFER_BYTES: usize = 8 << 10;
 /// What an idle connection takes, those buffers included.
 const IDLE_CONNECTION_BYTES: usize = 32 << 10;
 
+/// The size of a buffer once it has held this packet. It at least doubles when it grows.
+pub(super) fn capacity_after(capacity: usize, packet_bytes: usize) -> usize {
+    if packet_bytes > capacity { packet_bytes.max(2 * capacity) } else { capacity }
+}
+
 pub(super) struct Connection {
     pub peer: SocketAddr,
     pub account: Arc<Account>,
@@ -62,10 +67,10 @@ impl Connection {
         self.account.mark_busy();
         let mut buffer = buffer.lock();
         let capacity = buffer.as_ref().map_or(INITIAL_BUFFER_BYTES, Charge::bytes);
-        if packet_bytes > capacity {
+        let needed = capacity_after(capacity, packet_bytes);
+        if needed > capacity {
             *buffer = None;
-            // A buffer at least doubles when it grows.
-            *buffer = Some(self.account.charge(packet_bytes.max(2 * capacity)));
+            *buffer = Some(self.account.charge(needed));
         }
     }
 

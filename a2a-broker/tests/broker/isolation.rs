@@ -111,6 +111,46 @@ async fn wrong_passwords_for_one_user_do_not_hold_up_another() {
     assert!(refused < 100, "the login waited behind {refused} guesses");
 }
 
+/// Only Linux has a second loopback address by default.
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn stale_passwords_of_many_users_do_not_hold_up_another_address() {
+    use futures::StreamExt;
+    use rumqttc::v5::mqttbytes::v5::Connect;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+    let password_hash = PasswordHash::of(PASSWORD).unwrap();
+    let builder = (0..100).fold(two_users(), |builder, n| {
+        let (password_hash, prefix) = (password_hash.clone(), "a".parse().unwrap());
+        builder.user(User { name: format!("stale-{n}"), password_hash, prefix })
+    });
+    let broker = builder.start().await.unwrap();
+    let stale = (0..100).map(async |n| {
+        let (id, user) = (format!("a/u/{n}"), format!("stale-{n}"));
+        assert!(RawClient::log_in(broker.local_addr(), &id, &user, "stale").await.is_err());
+    });
+    let mut stale: futures::stream::FuturesUnordered<_> = stale.collect();
+    // By the first refusal, the others are waiting.
+    stale.next().await;
+
+    let log_in_from_elsewhere = async {
+        let socket = tokio::net::TcpSocket::new_v4().unwrap();
+        socket.bind(([127, 0, 0, 2], 0).into()).unwrap();
+        let mut socket = socket.connect(broker.local_addr()).await.unwrap();
+        let client_id = "b/u/x".to_owned();
+        let connect = Connect { keep_alive: 600, client_id, clean_start: true, properties: None };
+        let mut bytes = bytes::BytesMut::new();
+        let login = Some(Login::new("b", PASSWORD));
+        Packet::Connect(connect, None, login).write(&mut bytes, None).unwrap();
+        socket.write_all(&bytes).await.unwrap();
+        let mut connack = [0; 4];
+        socket.read_exact(&mut connack).await.unwrap();
+        assert_eq!((connack[0], connack[3]), (0x20, 0));
+    };
+    let refused = stale.take_until(in_time(log_in_from_elsewhere)).count().await;
+    assert!(refused < 50, "the login waited behind {refused} others");
+}
+
 #[tokio::test]
 async fn a_flood_of_requests_is_refused_and_the_agent_keeps_its_other_callers() {
     let broker = two_users().max_queued_bytes(size(8 << 20)).start().await.unwrap();
@@ -119,7 +159,8 @@ async fn a_flood_of_requests_is_refused_and_the_agent_keeps_its_other_callers() 
     // It acknowledges nothing, so all that it is sent stays in the broker.
     agent.subscribe(Filter::new(topic, QoS::AtLeastOnce)).await;
     let mut flooder = login(&broker, "a", "a/u/flooder").await.unwrap();
-    for _ in 0..4 {
+    // The agent's write buffer takes a fourth part of the share.
+    for _ in 0..3 {
         flooder.offer(message(topic, 1_000_000)).await.unwrap();
     }
     let verdict = flooder.offer(message(topic, 1_000_000)).await;
@@ -127,7 +168,39 @@ async fn a_flood_of_requests_is_refused_and_the_agent_keeps_its_other_callers() 
 
     let mut caller = login(&broker, "b", "b/u/caller").await.unwrap();
     caller.offer(message(topic, 2_000_000)).await.unwrap();
-    assert_eq!(agent.exchange([]).await.len(), 5);
+    assert_eq!(agent.exchange([]).await.len(), 4);
+}
+
+#[tokio::test]
+async fn large_requests_to_many_agents_are_refused_before_their_user_loses_a_client() {
+    // The share between two users is 4 MiB.
+    let broker = two_users().max_client_memory(size(16 << 20)).start().await.unwrap();
+    let request = |n: usize, bytes| message(&format!("$a2a/v1/request/b/u/{n}"), bytes);
+    let mut caller = login(&broker, "a", "a/u/caller").await.unwrap();
+    let mut agents = Vec::new();
+    for n in 0..18 {
+        let mut agent = login(&broker, "b", &format!("b/u/{n}")).await.unwrap();
+        agent.subscribe(Filter::new(format!("$a2a/v1/request/b/u/{n}"), QoS::AtMostOnce)).await;
+        let verdict = caller.offer(request(n, 1_000_000)).await;
+        if n < 4 {
+            verdict.unwrap();
+            assert_eq!(agent.exchange([]).await.len(), 1);
+        } else {
+            assert_refused(verdict, PubAckReason::QuotaExceeded, "too much waits");
+        }
+        agents.push(agent);
+    }
+    for agent in &mut agents {
+        agent.ping().await;
+    }
+    // Neither of these grows a buffer.
+    caller.offer(request(17, 1000)).await.unwrap();
+    caller.offer(request(0, 1_000_000)).await.unwrap();
+    assert_eq!(agents[0].exchange([]).await.len(), 1);
+
+    // A new connection ends the old one, whose buffer then leaves the share.
+    let _successor = login(&broker, "b", "b/u/1").await.unwrap();
+    caller.offer(request(17, 1_000_000)).await.unwrap();
 }
 
 #[tokio::test]

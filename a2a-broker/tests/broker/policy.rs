@@ -78,6 +78,36 @@ async fn a_newcomer_that_uses_up_the_rate_limit_cannot_keep_the_earlier_card_out
 }
 
 #[tokio::test]
+async fn a_card_that_was_just_deleted_is_not_new_to_the_rate_limit() {
+    let broker = start(RegistrySettings { registration_rate_limit: 1, ..Default::default() }).await;
+    for _ in 0..3 {
+        register(broker.url(), "Same").await.unwrap().shutdown().await;
+        assert_eq!(held(&broker).await, "gone");
+    }
+}
+
+#[tokio::test]
+async fn a_card_that_a_will_cleared_is_not_new_to_the_rate_limit() {
+    let broker = start(RegistrySettings { registration_rate_limit: 1, ..Default::default() }).await;
+    let mut crashing = agent(&broker, will("")).await;
+    crashing.offer_card(card("Same")).await.unwrap();
+    let mut observer = observer(&broker).await;
+    drop(crashing);
+    while observer.next_words().await != "gone" {}
+    agent(&broker, None).await.offer_card(card("Same")).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_start_whose_card_meets_the_rate_limit_fails_with_the_cause() {
+    let broker = start(RegistrySettings { registration_rate_limit: 1, ..Default::default() }).await;
+    register(broker.url(), "First").await.unwrap().shutdown().await;
+    let error = register(broker.url(), "Second").await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::LimitExceeded);
+    assert!(error.message().contains("registration_rate_limit"), "{error}");
+    assert_eq!(held(&broker).await, "gone");
+}
+
+#[tokio::test]
 async fn properties_are_no_way_around_the_size_limit() {
     let broker = start(RegistrySettings::default()).await;
     let mut agent = agent(&broker, None).await;

@@ -53,7 +53,7 @@ pub(crate) struct Sessions {
 struct State {
     records: HashMap<ClientId, SessionRecord>,
     count: SharedQuota,
-    /// What waits of each user's messages for each other user's clients.
+    /// What each user's messages hold in the queues and write buffers of each other user's clients.
     between_users: HashMap<(UserName, UserName), ByteCount>,
 }
 
@@ -104,7 +104,9 @@ impl Sessions {
         let id = session.id.clone();
         let mut state = self.state.lock();
         let (queue, subscriptions, mut resumption) = match state.remove(&id.client_id) {
-            Some(old) if is_resumed => (old.queue, old.subscriptions, old.resumption),
+            Some(old) if is_resumed => {
+                (old.queue.for_new_connection(), old.subscriptions, old.resumption)
+            }
             _ => {
                 let account =
                     self.budget.open_account(Some(user.clone()), id.client_id.to_string());
