@@ -81,12 +81,43 @@ fn letters(text: &str) -> impl Iterator<Item = char> {
     text.chars().filter(|character| !character.is_whitespace())
 }
 
-/// Whether two messages in a row are chunks of one text: they share an id, or a space stands where
-/// they meet.
-fn are_chunks(earlier: &Message, later: &Message) -> bool {
-    (!later.message_id.is_empty() && earlier.message_id == later.message_id)
-        || earlier.answer().said_text().ends_with(' ')
-        || later.answer().said_text().starts_with(' ')
+/// Where the chunks begin that end with the last message, if the messages have any chunks.
+///
+/// An agent that gives two messages one id marks its chunks that way. Otherwise the sign is a space
+/// where two messages meet, and earlier messages may then be the pieces of the first word.
+fn chunk_starts(messages: &[Message]) -> Option<ChunkStarts> {
+    let mut seen = HashSet::new();
+    let mut ids = messages.iter().map(|it| &it.message_id).filter(|id| !id.is_empty());
+    if ids.any(|id| !seen.insert(id)) {
+        let last_id = &messages.last()?.message_id;
+        let is_other =
+            |it: &Message| it.message_id != *last_id && for_reader(&it.parts).next().is_some();
+        let certain = messages.iter().rposition(is_other).map_or(0, |index| index + 1);
+        return (certain + 1 < messages.len())
+            .then_some(ChunkStarts { certain, earliest: certain });
+    }
+    let certain = messages.windows(2).position(|pair| {
+        pair[0].answer().said_text().ends_with(' ') || pair[1].answer().said_text().starts_with(' ')
+    })?;
+    let earliest = messages[..certain].iter().rposition(|it| !is_token(it)).map_or(0, |it| it + 1);
+    Some(ChunkStarts { certain, earliest })
+}
+
+/// Indexes into a turn's messages.
+struct ChunkStarts {
+    /// The first message that an id or a space shows to be a chunk.
+    certain: usize,
+    /// The first of the tokens just before that one.
+    earliest: usize,
+}
+
+/// Whether a message looks like one token of a model, and not like a sentence of its own.
+fn is_token(message: &Message) -> bool {
+    let text = message.answer().said_text();
+    let is_one_character = text.trim().chars().nth(1).is_none();
+    let ends_sentence = text.ends_with(['.', '!', '?', ':', '…', '。', '！', '？']);
+    for_reader(&message.parts).all(|part| part.as_text().is_some())
+        && (is_one_character || !(text.contains(char::is_whitespace) || ends_sentence))
 }
 
 impl<'a> Answer<'a> {
@@ -194,7 +225,7 @@ impl<'a> Answer<'a> {
             return Self::default();
         };
         let whole = turn[last].answer();
-        let Some(first) = turn[..=last].windows(2).position(|it| are_chunks(&it[0], &it[1])) else {
+        let Some(ChunkStarts { certain, earliest }) = chunk_starts(&turn[..=last]) else {
             return whole;
         };
         let parts_of = |chunks: &'a [Message]| chunks.iter().flat_map(|it| for_reader(&it.parts));
@@ -204,12 +235,14 @@ impl<'a> Answer<'a> {
             let earlier = text_of(parts_of(chunks), "");
             !earlier.trim().is_empty() && text.starts_with(&*earlier)
         };
-        if repeats(&turn[first..last])
-            || (repeats(&turn[first..=first]) && repeats(&turn[last - 1..last]))
-        {
+        let is_repeated_from = |first: usize| {
+            repeats(&turn[first..last])
+                || (repeats(&turn[first..=first]) && repeats(&turn[last - 1..last]))
+        };
+        if is_repeated_from(certain) || is_repeated_from(earliest) {
             return whole;
         }
-        let said = parts_of(&turn[first..=last]).map(Cow::Borrowed).collect();
+        let said = parts_of(&turn[earliest..=last]).map(Cow::Borrowed).collect();
         Self { said, is_said_in_chunks: true, ..Self::default() }
     }
 }

@@ -46,6 +46,34 @@ fn progress_is_never_the_answer_of_a_task_that_failed_or_runs() {
 }
 
 #[test]
+fn an_answer_in_the_history_has_all_of_its_chunks_and_no_others() {
+    // Each letter is the id of one message.
+    let cases: [(&str, &[&str], &str); 13] = [
+        ("abc", &["I", "'m", " fine."], "I'm fine."),
+        ("abcd", &["Measuring.", "I", "'m", " fine."], "I'm fine."),
+        ("abcd", &["Looking it up", "I", "'m", " fine."], "I'm fine."),
+        ("abcd", &["3", ".", "14", " it is."], "3.14 it is."),
+        ("abcd", &["I", "'m", " fine.", "I'm fine."], "I'm fine."),
+        ("abcd", &["Measuring", "Ten ", "Ten deg", "Ten degrees."], "Ten degrees."),
+        ("abc", &["Ten", " deg", "rees."], "Ten degrees."),
+        ("ab", &["Measuring", "Ten degrees."], "Ten degrees."),
+        ("aab", &["Let me", " check.", "It is Paris."], "It is Paris."),
+        ("aabb", &["Let me", " check.", "It is", " Paris."], "It is Paris."),
+        ("abb", &["Checking ", "Par", "is"], "Paris"),
+        ("aa", &["Ten ", "Ten degrees."], "Ten degrees."),
+        ("aab", &["Ten ", "degrees.", "Ten degrees."], "Ten degrees."),
+    ];
+    for (ids, texts, answer) in cases {
+        let says = |(id, text): (char, &&str)| Message {
+            message_id: id.to_string().into(),
+            ..Message::agent(*text)
+        };
+        let history = ids.chars().zip(texts).map(says).collect();
+        assert_eq!(Task { history, ..Task::new(TaskState::Completed) }.text(), answer, "{texts:?}");
+    }
+}
+
+#[test]
 fn a_later_turn_shows_neither_the_old_draft_nor_the_old_question_again() {
     let waiting = Task { id: "t".into(), ..task(TaskState::InputRequired, "Send it?", "Dear Sir") };
     let mut live = LiveAnswer::default();
