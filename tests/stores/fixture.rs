@@ -70,11 +70,19 @@ async fn a_database_of_schema_1_opens_whole(store: TestStore) {
         run(&client, answer(&task("waiting"), "now")).await.text(),
         "ask|What is the answer?|now"
     );
-    let retry = Raw::new(server.url()).post(&shown["keyedRequest"]).bearer_auth("secret");
-    assert_eq!(
-        Raw::reply(retry.header("Idempotency-Key", "key")).await["result"]["task"],
-        shown["task"]
-    );
+    let retry = async |data: &str| {
+        let as_written = r#"{"n":18446744073709551615,"x":[0.1,null]}"#;
+        let body = shown["keyedRequest"].to_string();
+        assert!(body.contains(as_written));
+        let request = Raw::new(server.url()).post(&shown["keyedRequest"]).bearer_auth("secret");
+        let request = request.body(body.replace(as_written, data));
+        Raw::reply(request.header("Idempotency-Key", "key")).await
+    };
+    let other = retry(r#"{"n":18446744073709551615,"x":[null,0.1]}"#).await;
+    assert!(other["error"].to_string().contains("another request"), "{other}");
+    // That release hashed this with its keys in order, each once, and its number as 0.1.
+    let same = retry(r#"{"x":{"a":[],"b":{}},"x":[0.10,null],"n":18446744073709551615}"#).await;
+    assert_eq!(same["result"]["task"], shown["task"], "{same}");
 }
 
 async fn tasks_of_schema_1_get_their_owners_name_when_it_is_seen(store: TestStore) {

@@ -1,10 +1,13 @@
 //! The stored forms of values. A change to any of them needs a migration.
 
-use a2akit_core::{A2AError, ErrorKind, Id, Metadata, SendMessageRequest, TaskState, json};
+use a2akit_core::{
+    A2AError, ErrorKind, Id, Metadata, PartContent, SendMessageRequest, TaskState, json,
+};
 use serde::{Deserialize, Serialize};
 
 use super::errors::damaged;
 use super::keys::{Key, hash};
+use super::sorted_json::sorted;
 use crate::storage::{Answer, Outcome};
 
 pub(super) fn encode(value: &impl Serialize) -> String {
@@ -20,7 +23,8 @@ pub(super) fn state_number(state: TaskState) -> i64 {
     state as i64
 }
 
-/// It does not depend on whether serde_json was built to keep the order of keys.
+/// Data and metadata are hashed with sorted keys, whether or not serde_json was built to keep them
+/// in order.
 pub(super) fn request_hash(request: &SendMessageRequest) -> Key {
     let sort = |metadata: &mut Metadata| {
         metadata.sort_keys();
@@ -31,6 +35,11 @@ pub(super) fn request_hash(request: &SendMessageRequest) -> Key {
     sort(&mut request.message.metadata);
     for part in &mut request.message.parts {
         sort(&mut part.metadata);
+        if let PartContent::Data(data) = &mut part.content
+            && let Some(sorted) = sorted(data)
+        {
+            *data = sorted;
+        }
     }
     hash(&[&encode(&request)])
 }

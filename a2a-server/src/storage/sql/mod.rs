@@ -23,6 +23,7 @@ mod options;
 mod owners;
 mod replica;
 mod schema;
+mod sorted_json;
 mod tasks;
 mod webhooks;
 mod write;
