@@ -31,8 +31,9 @@ pub struct Limits {
     pub queued_turns: usize,
     /// Webhooks on one task. The default is 16.
     pub webhooks_per_task: usize,
-    /// Webhooks with events to deliver, past which a named caller may add none, so that its dead
-    /// receivers leave room for others. The default is 5,000.
+    /// Webhooks with events to deliver, past which a named caller may add none and its other
+    /// webhooks wait, so that its dead receivers leave room for others. It may be passed by a tenth.
+    /// The default is 5,000.
     pub webhooks_per_caller: usize,
     /// How long a webhook may keep failing before it is given up. The default is an hour.
     pub webhook_patience: Duration,

@@ -1,8 +1,8 @@
 //! The task engine: the [`Handler`](crate::Handler) that runs an executor's turns, and checks,
 //! stores and then shows their events.
 //!
-//! It may depend on `executor`, `handler`, `ownership`, `storage` and `webhook`, and none of those on
-//! it. Within it, each group below uses only the groups after it.
+//! It may depend on `executor`, `handler`, `ownership`, `storage`, `webhook` and the memory budget
+//! of `endpoint`, and none of those on it. Within it, each group below uses only the groups after it.
 //!
 //! | Modules | Job |
 //! |---|---|
@@ -34,6 +34,7 @@ mod state;
 mod state_tests;
 mod streams;
 mod summary;
+mod task_memory;
 mod turn;
 mod turn_limit;
 

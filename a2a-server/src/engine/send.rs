@@ -141,6 +141,7 @@ async fn admit(
     let (owner, task) = match named {
         Some((owner, Some(task))) => {
             errors::unless_continuable(&message, &task)?;
+            services.task_memory.charge(&mut call, &task)?;
             message.context_id = Some(task.context_id.clone());
             (owner, Some(task))
         }

@@ -8,6 +8,7 @@ use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::idempotency::IdempotencyKeys;
+use super::task_memory::TaskMemory;
 use super::turn_limit::TurnLimit;
 use crate::executor::Environment;
 use crate::ownership::Ownership;
@@ -25,6 +26,7 @@ pub(super) struct Services {
     pub(super) webhooks: Arc<Webhooks>,
     pub(super) keys: Arc<IdempotencyKeys>,
     pub(super) turns: Arc<TurnLimit>,
+    pub(super) task_memory: TaskMemory,
     /// Tells the scheduler that a task may have become due.
     pub(super) schedule_changed: Arc<Notify>,
     /// Held while due tasks are taken up, so that a start can wait for that.
@@ -58,6 +60,7 @@ impl Services {
             ),
             keys: IdempotencyKeys::new(ownership.clone(), &limits),
             turns: TurnLimit::new(limits.running_turns),
+            task_memory: TaskMemory::new(&*storage, limits.in_flight_bytes),
             limits,
             meters,
             ownership,

@@ -113,8 +113,12 @@ pub trait Storage: Send + Sync + 'static {
     async fn remove_webhook(&self, task: &StorageKey, webhook_id: &Id) -> Result<(), A2AError>;
 
     /// Claims up to `limit` unclaimed webhooks whose cursor is behind their task's version. A claim
-    /// lasts until it is released or its replica goes.
-    async fn claim_webhooks(&self, limit: usize) -> Result<Vec<(StorageKey, Webhook)>, A2AError>;
+    /// lasts until it is released or its replica goes. It leaves the tasks of `skipped_owners`.
+    async fn claim_webhooks(
+        &self,
+        limit: usize,
+        skipped_owners: &[Id],
+    ) -> Result<Vec<(StorageKey, Webhook)>, A2AError>;
 
     /// Moves a claimed webhook's cursor, and gives the webhook as it is now. If the webhook or this
     /// replica's claim has gone, it changes nothing and gives `None`.

@@ -54,6 +54,16 @@ impl Deliveries {
         self.running.lock().get(caller).map_or(0, HashMap::len)
     }
 
+    /// The named callers that have at least this many deliveries.
+    pub(super) fn callers_at(&self, limit: usize) -> Vec<Id> {
+        if self.count() < limit {
+            return Vec::new();
+        }
+        let running = self.running.lock();
+        let full = running.iter().filter(|(caller, own)| !caller.is_empty() && own.len() >= limit);
+        full.map(|(caller, _)| caller.clone()).collect()
+    }
+
     /// Stops the delivery to a webhook whose claim it no longer has.
     pub(super) fn stop(&self, task: &StorageKey, id: &Id) {
         let mut running = self.running.lock();

@@ -202,10 +202,17 @@ impl Webhooks {
     async fn claim(&self) -> Result<usize, A2AError> {
         let _claiming = self.claiming.lock().await;
         let running = self.deliveries.count();
-        let room = self.limits.running_turns.saturating_sub(running).min(CLAIMS_AT_ONCE);
-        let claimed = if room > 0 { self.storage.claim_webhooks(room).await? } else { Vec::new() };
+        // All of a batch may be one caller's, which can then pass its limit by that much.
+        let per_caller = self.limits.webhooks_per_caller;
+        let batch = (per_caller / 10).clamp(1, CLAIMS_AT_ONCE);
+        let room = self.limits.running_turns.saturating_sub(running).min(batch);
+        if room == 0 {
+            return Ok(running);
+        }
+        let full_callers = self.deliveries.callers_at(per_caller);
+        let claimed = self.storage.claim_webhooks(room, &full_callers).await?;
         let count = claimed.len();
-        if count == CLAIMS_AT_ONCE {
+        if count == batch {
             self.wake();
         }
         for (task, webhook) in claimed {

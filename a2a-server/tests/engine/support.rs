@@ -178,8 +178,12 @@ impl Storage for SlowStorage {
         self.memory.remove_webhook(task, id).await
     }
 
-    async fn claim_webhooks(&self, limit: usize) -> Result<Vec<(StorageKey, Webhook)>, A2AError> {
-        self.memory.claim_webhooks(limit).await
+    async fn claim_webhooks(
+        &self,
+        limit: usize,
+        skipped_owners: &[Id],
+    ) -> Result<Vec<(StorageKey, Webhook)>, A2AError> {
+        self.memory.claim_webhooks(limit, skipped_owners).await
     }
 
     async fn update_webhook(

@@ -60,6 +60,11 @@ impl MemoryBudget {
         Arc::new(Self { limit, usage: Mutex::default(), freed: Notify::new() })
     }
 
+    /// Whether this much memory is enough to be counted.
+    pub(crate) fn counts(bytes: usize) -> bool {
+        bytes > UNCOUNTED_BYTES
+    }
+
     /// An empty reservation on this caller's account.
     pub(crate) fn reservation(self: &Arc<Self>, caller: CallerKey) -> Reservation {
         Reservation { budget: self.clone(), caller, bytes: 0 }

@@ -1,9 +1,9 @@
-//! What a request reserves: its body, what parsing makes of it, and at last only its message.
+//! What a request reserves: its body, what parsing makes of it, and at last what a turn keeps.
 
 use std::sync::Arc;
 
 use a2akit_core::json::Bounds;
-use a2akit_core::{A2AError, ErrorKind, Measure, Request};
+use a2akit_core::{A2AError, ErrorKind, Measure, Request, SendMessageRequest};
 
 use super::{Reservation, Share, UNCOUNTED_BYTES};
 use crate::handler::CallInfo;
@@ -11,6 +11,20 @@ use crate::handler::CallInfo;
 /// A body and its parsed form are in memory together.
 fn cost_of_body(length: usize) -> usize {
     length.saturating_mul(2)
+}
+
+/// What a turn keeps of the send that began it.
+fn cost_of_send(send: &SendMessageRequest) -> usize {
+    let configuration = &send.configuration;
+    let webhook = configuration.task_push_notification_config.as_deref().map_or(0, |config| {
+        let header = (config.authentication.as_ref())
+            .map_or(0, |it| it.scheme.len() + it.credentials.expose().len());
+        let ids = config.tenant.size() + config.id.size() + config.task_id.size();
+        ids.memory() + config.url.len() + config.token.expose().len() + header
+    });
+    let size =
+        send.message.size() + send.metadata.size() + configuration.accepted_output_modes.size();
+    size.memory() + webhook
 }
 
 impl Reservation {
@@ -27,7 +41,8 @@ impl Reservation {
         Box::pin(self.wait_for(cost_of_body(length), Share::Half)).await
     }
 
-    fn grow_to(&mut self, bytes: usize) -> Result<(), A2AError> {
+    /// Makes room for this many bytes, or refuses at once.
+    pub(crate) fn grow_to(&mut self, bytes: usize) -> Result<(), A2AError> {
         if bytes <= self.bytes || self.try_resize(bytes, Share::Half) {
             return Ok(());
         }
@@ -63,7 +78,7 @@ impl Reservation {
             return;
         }
         if let Some(send) = request.as_send() {
-            self.set((send.message.size() + send.metadata.size()).memory());
+            self.set(cost_of_send(send));
         }
         let empty = self.sibling();
         call.attach(Arc::new(std::mem::replace(self, empty)));

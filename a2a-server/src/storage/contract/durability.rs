@@ -95,7 +95,7 @@ pub(super) async fn everything_outlasts_a_restart(open: &impl AsyncFn(&str) -> A
         commit.entries = vec![("step".into(), Some("1".into()))];
     };
     running.write(store, vec![chunk("so far")], with_more).await;
-    assert_eq!(store.claim_webhooks(9).await.unwrap().len(), 1);
+    assert_eq!(store.claim_webhooks(9, &[]).await.unwrap().len(), 1);
     let mut sleeping = TestTask::begin(store, "", "c").await;
     sleeping.change(store, |commit| commit.wake_at = Some(Some(time(500)))).await;
     sleeping.settle(store, InputRequired, 1).await;
@@ -118,7 +118,7 @@ pub(super) async fn everything_outlasts_a_restart(open: &impl AsyncFn(&str) -> A
     sleeping.assert_is_in(store).await;
     assert_eq!(store.messages(&running.context, 9).await.unwrap(), said);
     assert_eq!(store.entries(&running.key, "").await.unwrap(), [("step".into(), "1".into())]);
-    assert_eq!(store.claim_webhooks(9).await.unwrap(), [(running.key.clone(), hook)]);
+    assert_eq!(store.claim_webhooks(9, &[]).await.unwrap(), [(running.key.clone(), hook)]);
     assert!(
         matches!(claim(store, "answered", "a").await, KeyClaim::Answered(Ok(it)) if it == answered)
     );

@@ -45,6 +45,7 @@ pub async fn check<S: Storage>(open: impl AsyncFn(&str) -> Arc<S>) {
     journal::a_task_is_due_at_its_wake_up(&*store).await;
     webhooks::webhooks_are_set_and_removed(&*store).await;
     webhooks::a_webhook_is_claimed_while_it_is_behind(&*store).await;
+    webhooks::a_skipped_owners_webhooks_wait(&*store).await;
     assert!(store.try_lease("job").await.unwrap(), "a free named lease is granted");
     assert_eq!(store.release_lease("job").await, store.is_shared().then_some(false));
     if store.coordinator().is_none() {

@@ -68,7 +68,7 @@ pub(super) async fn a_webhook_has_one_claim(one: &dyn Storage, two: &dyn Storage
     let mut task = TestTask::begin(one, "webhooks", "c").await;
     two.set_webhook(&task.key, webhook("w", Version::V1_0)).await.unwrap();
     task.settle(one, Completed, 1).await;
-    let (first, second) = futures::join!(one.claim_webhooks(9), two.claim_webhooks(9));
+    let (first, second) = futures::join!(one.claim_webhooks(9, &[]), two.claim_webhooks(9, &[]));
     let (holder, other) = match (first.unwrap().len(), second.unwrap().len()) {
         (1, 0) => (one, two),
         (0, 1) => (two, one),
@@ -97,12 +97,12 @@ pub(super) async fn a_named_lease_has_one_holder(one: &dyn Storage, two: &dyn St
 pub(super) async fn what_a_replica_leaves_passes_on(one: &dyn Storage, two: &dyn Storage) {
     let mut running = TestTask::begin(one, "leaving", "c").await;
     running.change(one, |commit| commit.webhook = Some(webhook("w", Version::V1_0).into())).await;
-    assert_eq!(one.claim_webhooks(9).await.unwrap().len(), 1);
+    assert_eq!(one.claim_webhooks(9, &[]).await.unwrap().len(), 1);
     let mut queued = TestTask::begin(two, "leaving", "c").await;
     queued.enqueue(one, "1").await;
     queued.settle(two, InputRequired, 1).await;
     assert!(one.try_lease("job").await.unwrap());
-    assert_eq!((due(two, 0).await, two.claim_webhooks(9).await.unwrap()), (vec![], vec![]));
+    assert_eq!((due(two, 0).await, two.claim_webhooks(9, &[]).await.unwrap()), (vec![], vec![]));
 
     close(one).await;
     let all_due = due(two, 0).await;
@@ -110,6 +110,6 @@ pub(super) async fn what_a_replica_leaves_passes_on(one: &dyn Storage, two: &dyn
         assert!(all_due.contains(&task.key));
         task.take_lease(two).await;
     }
-    assert_eq!(two.claim_webhooks(9).await.unwrap().len(), 1);
+    assert_eq!(two.claim_webhooks(9, &[]).await.unwrap().len(), 1);
     assert!(two.try_lease("job").await.unwrap());
 }

@@ -40,7 +40,7 @@ pub(super) async fn webhooks_are_set_and_removed(store: &dyn Storage) {
         store.remove_webhook(&task.key, &removed.config.id).await.unwrap();
         assert_eq!(store.webhooks(&task.key).await.unwrap(), left);
     }
-    assert_eq!(store.claim_webhooks(9).await.unwrap(), []);
+    assert_eq!(store.claim_webhooks(9, &[]).await.unwrap(), []);
 
     let missing = &task.context;
     for refusal in [
@@ -59,7 +59,7 @@ pub(super) async fn a_webhook_is_claimed_while_it_is_behind(store: &dyn Storage)
     let at = |posted| Webhook { posted, ..hook.clone() };
     let update =
         async |progress| store.update_webhook(&key, &hook.config.id, progress).await.unwrap();
-    let claim = async || store.claim_webhooks(9).await.unwrap();
+    let claim = async || store.claim_webhooks(9, &[]).await.unwrap();
     store.set_webhook(&key, hook.clone()).await.unwrap();
     assert_eq!(claim().await, []);
     assert_eq!(update(progress(7, false)).await, None, "it has not been claimed");
@@ -89,9 +89,31 @@ pub(super) async fn a_webhook_is_claimed_while_it_is_behind(store: &dyn Storage)
             .owes_webhooks
     );
     task.settle(store, Completed, 2).await;
-    let claimed = [store.claim_webhooks(1).await.unwrap(), claim().await];
+    let claimed = [store.claim_webhooks(1, &[]).await.unwrap(), claim().await];
     assert!(claimed.iter().all(|claimed| claimed.len() == 1));
     assert!(claimed.concat().contains(&(key.clone(), Webhook { is_behind: true, ..at(5) })));
     store.remove_webhook(&key, &hook.config.id).await.unwrap();
     assert_eq!(update(progress(7, true)).await, None, "it has been removed");
+}
+
+pub(super) async fn a_skipped_owners_webhooks_wait(store: &dyn Storage) {
+    let mut keys = Vec::new();
+    for owner in ["\0busy", "also busy", "quiet"] {
+        let mut task = TestTask::begin(store, owner, "c").await;
+        store.set_webhook(&task.key, webhook("w", Version::V1_0)).await.unwrap();
+        task.settle(store, Completed, 1).await;
+        keys.push(task.key);
+    }
+    let owners = [keys[0].owner().clone(), keys[1].owner().clone()];
+    let claim = async |skipped: usize| -> Vec<_> {
+        let claimed = store.claim_webhooks(1, &owners[..skipped]).await.unwrap();
+        claimed.into_iter().map(|(key, _)| key).collect()
+    };
+    assert_eq!(claim(2).await, keys[2..]);
+    assert_eq!(claim(2).await, []);
+    assert_eq!(claim(1).await, keys[1..2]);
+    assert_eq!(claim(0).await, keys[..1]);
+    for key in &keys {
+        store.remove_webhook(key, &"w".into()).await.unwrap();
+    }
 }

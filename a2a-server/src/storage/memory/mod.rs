@@ -7,6 +7,7 @@ mod contexts;
 mod eviction;
 mod journal;
 mod listing;
+mod owing;
 mod packing;
 mod record;
 mod tasks;
@@ -27,6 +28,7 @@ use tokio::time::Instant;
 use self::by_owner::ByOwner;
 use self::contexts::{Context, Contexts, StoredMessage};
 use self::journal::Journal;
+use self::owing::OwingTasks;
 use self::record::Record;
 use self::tasks::{TaskShard, apply_events};
 use self::timeline::Move;
@@ -74,8 +76,7 @@ pub struct InMemoryStorage {
     contexts: Sharded<ByOwner<Contexts>>,
     /// Each wake-up time, with its task's owner and id.
     wake_ups: Mutex<BTreeSet<(Timestamp, Id, Id)>>,
-    /// The tasks that may have an unclaimed webhook with events to post.
-    owing: Mutex<Records<()>>,
+    owing: Mutex<OwingTasks>,
     used_bytes: AtomicUsize,
     shrinking: Mutex<()>,
     started: (Instant, Timestamp),
@@ -214,7 +215,7 @@ impl InMemoryStorage {
     fn note_owed_webhooks(&self, key: &StorageKey, record: &Record) -> bool {
         let owes = record.journal.as_ref().is_some_and(|it| it.webhooks.are_owed(record.version));
         if owes {
-            self.owing.lock().replace(key.clone(), ());
+            self.owing.lock().add(key);
         }
         owes
     }
@@ -358,10 +359,14 @@ impl Storage for InMemoryStorage {
         self.change_webhooks(task, |webhooks, version| webhooks.remove(webhook_id, version))
     }
 
-    async fn claim_webhooks(&self, limit: usize) -> Result<Vec<(StorageKey, Webhook)>, A2AError> {
+    async fn claim_webhooks(
+        &self,
+        limit: usize,
+        skipped_owners: &[Id],
+    ) -> Result<Vec<(StorageKey, Webhook)>, A2AError> {
         let mut claimed = Vec::new();
         while claimed.len() < limit {
-            let Some((task, ())) = self.owing.lock().pop_front() else { break };
+            let Some(task) = self.owing.lock().pop(skipped_owners) else { break };
             let room = limit - claimed.len();
             let webhooks =
                 self.change_webhooks(&task, |webhooks, version| webhooks.claim(version, room));

@@ -235,9 +235,13 @@ impl Storage for SqlStorage {
         self.write_webhook(task, webhook_id, WebhookAction::Remove).await.map(drop)
     }
 
-    async fn claim_webhooks(&self, limit: usize) -> Result<Vec<(StorageKey, Webhook)>, A2AError> {
+    async fn claim_webhooks(
+        &self,
+        limit: usize,
+        skipped_owners: &[Id],
+    ) -> Result<Vec<(StorageKey, Webhook)>, A2AError> {
         let _one_at_a_time = self.claiming_webhooks.lock().await;
-        Ok(webhooks::claim(&self.replica, &self.writer, limit).await?)
+        Ok(webhooks::claim(&self.replica, &self.writer, limit, skipped_owners).await?)
     }
 
     async fn update_webhook(
