@@ -45,7 +45,7 @@ async fn every_operation_is_guarded_and_callers_are_kept_apart(way: Way) {
         (with("3").await, ErrorKind::Unauthenticated),
         (two, ErrorKind::TaskNotFound),
     ] {
-        let mut errors = vec![
+        let errors = [
             client.get_task(&task.id).await.err(),
             client.cancel_task(&task.id).await.err(),
             client.subscribe(&task.id).await.err(),
@@ -53,20 +53,9 @@ async fn every_operation_is_guarded_and_callers_are_kept_apart(way: Way) {
             client.get_push_config(&task.id, &config.id).await.err(),
             client.list_push_configs(&task.id).await.err(),
             client.delete_push_config(&task.id, &config.id).await.err(),
+            client.send_message(answer.clone()).await.err(),
+            client.stream(answer.clone()).await.err(),
         ];
-        if way.is_mqtt() && kind == ErrorKind::TaskNotFound {
-            // There an unknown id begins a task, which is this caller's own.
-            assert_eq!(
-                client.send_message(answer.clone()).await.unwrap().task().unwrap().history[0]
-                    .text(),
-                "x"
-            );
-        } else {
-            errors.extend([
-                client.send_message(answer.clone()).await.err(),
-                client.stream(answer.clone()).await.err(),
-            ]);
-        }
         assert!(
             errors.iter().all(|error| error.as_ref().map(A2AError::kind) == Some(kind)),
             "{errors:?}"
