@@ -122,7 +122,8 @@ impl A2AClient {
         &self,
         request: impl Into<SendMessageRequest>,
     ) -> Result<SendMessageResponse, A2AError> {
-        let request = request.into();
+        let mut request = request.into();
+        self.route.name_message(&mut request.message);
         let blocks = !request.configuration.return_immediately;
         let answer_id = answer_id(&request);
         let (reply, peer) = self.send(request).await?;
@@ -262,6 +263,7 @@ impl A2AClient {
         mut request: SendMessageRequest,
     ) -> Result<(SendMessageResponse, Arc<Peer>), A2AError> {
         request.configuration.return_immediately = false;
+        self.route.name_message(&mut request.message);
         let (answer_id, message_id) = (answer_id(&request), request.message.message_id.clone());
         let (reply, peer) = match self.send(request).await {
             Ok(sent) => sent,

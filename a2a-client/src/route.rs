@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use a2akit_core::protocol::IDEMPOTENCY_EXTENSION;
-use a2akit_core::{A2AError, ErrorKind, Id, Recent, Request};
+use a2akit_core::{A2AError, ErrorKind, Id, Message, Recent, Request};
 use aws_lc_rs::digest::{SHA256, digest};
 use backon::{BackoffBuilder, ExponentialBuilder};
 use parking_lot::Mutex;
@@ -79,6 +79,13 @@ impl Route {
         Self { send_key: Some(key.into()), ..self.pinned_to(self.peer()) }
     }
 
+    /// Gives the message the id under which it will be sent, which a key decides.
+    pub(crate) fn name_message(&self, message: &mut Message) {
+        if let Some(key) = &self.send_key {
+            message.message_id = derived_id("message", key);
+        }
+    }
+
     pub(crate) fn settings(&self) -> &ClientBuilder {
         &self.shared.network.settings
     }
@@ -136,7 +143,7 @@ impl Route {
         let retry_key = match (&mut request, &self.send_key) {
             (Request::SendMessage(send) | Request::SendStreamingMessage(send), Some(key)) => {
                 // A repeat must be the same request, down to the ids that are otherwise random.
-                send.message.message_id = derived_id("message", key);
+                self.name_message(&mut send.message);
                 series.new_ids.get_or_init(|| ["task", "context"].map(|it| derived_id(it, key)));
                 Some(derived_id("key", key))
             }
