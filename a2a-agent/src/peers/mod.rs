@@ -68,11 +68,13 @@ impl PeerSettings {
         self.offered.is_some() || !self.fixed.is_empty()
     }
 
-    /// The broker's agents that may be called now, for this request.
+    /// The broker's agents that may be called now, for this request: those that are online, and
+    /// then those whose status is unknown.
     fn online(&self, request: &RequestInfo) -> Vec<Arc<AgentEntry>> {
         let offered = self.offered.as_ref().filter(|_| request.hops < self.max_hops);
         let Some((directory, query)) = offered else { return Vec::new() };
-        let mut agents = directory.list(&query.clone().and_status(AgentStatus::Online));
+        let mut agents = directory.list(query);
+        agents.retain(|agent| agent.likely_status() != AgentStatus::Offline);
         agents.retain(|agent| Some(&agent.address) != request.own_address.as_ref());
         agents
     }

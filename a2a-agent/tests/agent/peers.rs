@@ -135,3 +135,16 @@ async fn the_model_gets_a_peers_answer_in_whichever_shape_it_comes() {
         assert_eq!(result.lines().next().unwrap_or_default(), sample.answer, "{}", sample.name);
     }
 }
+
+#[tokio::test]
+async fn a_peer_that_was_registered_by_hand_is_offered_after_those_online() {
+    let (network, model) = (Network::start().await, forwarding_model());
+    let by_hand = named("By hand", "name").start(FREE_PORT).await.unwrap();
+    let (address, card) = ("org/unit/a".parse().unwrap(), json!(by_hand.card()).to_string());
+    network.broker.registry().register(&address, card).await.unwrap();
+    network.until("a", AgentStatus::Offline).await;
+    let agent = network.agent(&model, Query::all());
+    assert_eq!(agent.run("Who?").await.unwrap(), "By hand");
+    let _online = network.join("b", named("Online", "name")).await;
+    assert_eq!(agent.run("Who?").await.unwrap(), "Online");
+}

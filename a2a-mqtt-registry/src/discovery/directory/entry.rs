@@ -14,6 +14,8 @@ pub struct AgentEntry {
     pub status_source: Option<StatusSource>,
     /// The card as it was published, with its raw JSON and its oddities.
     pub document: CardDocument,
+    /// Whether a running agent published the card, and named its process.
+    pub(super) names_process: bool,
 }
 
 impl AgentEntry {
@@ -24,7 +26,18 @@ impl AgentEntry {
         status_source: Option<StatusSource>,
         document: CardDocument,
     ) -> Self {
-        Self { address, status, status_source, document }
+        Self { address, status, status_source, document, names_process: false }
+    }
+
+    /// The status to choose agents by. A card that was registered by hand has no connection, so
+    /// that a broker calls it offline says nothing: its status here is unknown.
+    pub fn likely_status(&self) -> AgentStatus {
+        match (self.status, self.status_source) {
+            (AgentStatus::Offline, Some(StatusSource::Broker)) if !self.names_process => {
+                AgentStatus::Unknown
+            }
+            (status, _) => status,
+        }
     }
 
     /// The agent's card.

@@ -105,6 +105,7 @@ pub(super) mod tests {
             address: address.parse().unwrap(),
             status: AgentStatus::Online,
             status_source: None,
+            names_process: true,
             document: CardDocument::read(card.to_string().as_bytes()).unwrap(),
         })
     }

@@ -18,6 +18,7 @@ pub(super) fn take_in(store: &Store, address: &str, message: &Publish) {
     // Each snapshot repeats every card, and comparing one is far cheaper than reading it.
     let known = store.get(address).is_some_and(|entry| {
         (entry.status, entry.status_source) == (presence.status, presence.source)
+            && entry.names_process == presence.instance.is_some()
             && entry.document.raw().as_bytes() == message.payload
     });
     if !known {
@@ -38,6 +39,7 @@ fn read(address: &str, payload: &[u8], presence: Presence<'_>) -> Holding {
         address: address.parse()?,
         status: presence.status,
         status_source: presence.source,
+        names_process: presence.instance.is_some(),
         document: CardDocument::read(payload)?,
     })))
 }
