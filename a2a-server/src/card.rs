@@ -59,6 +59,8 @@ pub(crate) struct Cards {
     pub(crate) modes: Modes,
     pub(crate) authenticators: Vec<Arc<dyn Authenticator>>,
     pub(crate) speaks_v0_3: bool,
+    /// Whether the server itself honours `Idempotency-Key`. A handler that does declares it.
+    pub(crate) deduplicates_sends: bool,
     #[cfg(feature = "grpc")]
     pub(crate) advertises_grpc: bool,
     /// The registry through whose broker the agent takes calls.
@@ -78,6 +80,7 @@ impl Cards {
             signer: self.signer.clone(),
             authenticators: self.authenticators.clone(),
             speaks_v0_3: self.speaks_v0_3,
+            deduplicates_sends: self.deduplicates_sends,
             #[cfg(feature = "grpc")]
             advertises_grpc: self.advertises_grpc,
             #[cfg(feature = "mqtt")]
@@ -156,7 +159,7 @@ impl Cards {
         card.capabilities.streaming = Some(self.streams());
         card.capabilities.push_notifications = Some(self.sends_webhooks());
         card.capabilities.extended_agent_card = self.extended_card.as_ref().map(|_| true);
-        if !card.has_extension(IDEMPOTENCY_EXTENSION) {
+        if self.deduplicates_sends && !card.has_extension(IDEMPOTENCY_EXTENSION) {
             let description = "A send that repeats an Idempotency-Key header joins the first one.";
             card = card.extension(AgentExtension::new(IDEMPOTENCY_EXTENSION, description));
         }

@@ -14,6 +14,7 @@
 //! # }
 //! ```
 
+mod address_guard;
 #[cfg(feature = "cli")]
 mod args;
 mod auth;
@@ -39,6 +40,7 @@ mod trigger;
 mod webhook;
 mod workflow;
 
+pub use address_guard::AddressGuard;
 #[cfg(feature = "cli")]
 pub use args::ServerArgs;
 pub use auth::{

@@ -206,6 +206,7 @@ impl A2AServer {
             #[cfg(feature = "grpc")]
             advertises_grpc: settings.advertises_grpc,
             speaks_v0_3: !settings.without_v0_3,
+            deduplicates_sends: _engine.is_some(),
         };
         let endpoint = Arc::new(Endpoint {
             name,

@@ -1,10 +1,9 @@
-//! Webhooks: their configs, the delivery of a task's events to them, and the guard on their addresses.
+//! Webhooks: their configs, and the delivery of a task's events to them.
 //!
 //! The store is the queue. Each webhook has a cursor into its task's journal and a claim of its own,
 //! so delivery never holds a task's lease. This depends on `storage`, and not on the engine.
 
 mod delivery;
-mod guard;
 mod poster;
 
 use std::collections::HashMap;

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use url::Origin;
 
-use super::guard::{Guard, NotPublic};
+use crate::address_guard::{AddressGuard, NotPublic};
 use crate::handler::Entry;
 use crate::storage::Webhook;
 
@@ -25,7 +25,7 @@ const POSTS_OF_ONE_CALLER: usize = 128;
 const POSTS_TO_ONE_RECEIVER: usize = 64;
 
 pub(super) struct Poster {
-    guard: Arc<Guard>,
+    guard: Arc<AddressGuard>,
     /// Built at the first post, as most agents never make one.
     client: OnceLock<Result<reqwest::Client, A2AError>>,
     posts: Semaphore,
@@ -49,7 +49,7 @@ impl<K: Hash + Eq> Semaphores<K> {
 impl Poster {
     pub(super) fn new(allowed_hosts: Vec<String>) -> Self {
         Self {
-            guard: Arc::new(Guard::new(allowed_hosts)),
+            guard: Arc::new(AddressGuard::new(allowed_hosts)),
             client: OnceLock::new(),
             posts: Semaphore::new(POSTS_AT_ONCE),
             callers: Semaphores(Mutex::default()),
