@@ -14,6 +14,7 @@ mod caller;
 mod card_file;
 mod cli;
 mod dashboard;
+mod gateway;
 mod source;
 mod status_note;
 

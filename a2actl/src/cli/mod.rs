@@ -1,9 +1,11 @@
 //! The command line.
 
 mod agent;
+mod callers;
 mod card;
 mod chat;
 mod files;
+mod gateway;
 mod new;
 mod options;
 mod output;
@@ -50,6 +52,7 @@ enum Command {
     New(new::NewCommand),
     Broker(serve::BrokerCommand),
     Dashboard(serve::DashboardCommand),
+    Gateway(gateway::GatewayCommand),
     #[command(subcommand)]
     Registry(registry::RegistryCommand),
     #[command(subcommand)]
@@ -94,7 +97,8 @@ fn describe(error: &anyhow::Error) -> String {
 
 impl Command {
     async fn run_in_time(self, options: &Options) -> Result<()> {
-        let is_open_ended = matches!(self, Self::Broker(_) | Self::Dashboard(_) | Self::Chat(_));
+        let is_open_ended =
+            matches!(self, Self::Broker(_) | Self::Dashboard(_) | Self::Gateway(_) | Self::Chat(_));
         // A task of its own, since the command may be blocked on its input or its output.
         let mut deadline = JoinSet::<()>::new();
         if let Some(limit) = options.timeout.filter(|_| !is_open_ended) {
@@ -112,6 +116,7 @@ impl Command {
             Self::New(command) => command.run(options),
             Self::Broker(command) => command.run(options).await,
             Self::Dashboard(command) => command.run(options).await,
+            Self::Gateway(command) => command.run(options).await,
             Self::Registry(command) => command.run(options).await,
             Self::Card(command) => command.run(options).await,
             Self::Send(command) => command.run(options).await,

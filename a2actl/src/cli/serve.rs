@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use url::Host;
 use uuid::Uuid;
 
+use super::gateway::EmbeddedGateway;
 use super::options::Options;
 use super::output::{print, print_json};
 use crate::dashboard::CHAT_UNIT;
@@ -40,11 +41,13 @@ pub(super) struct BrokerCommand {
     /// Where cards are kept [default: a2actl in the platform's data directory]
     #[arg(long, value_name = "DIR", env = "A2ACTL_DATA_DIR")]
     data_dir: Option<PathBuf>,
-    /// With TLS, a name in the certificate by which the dashboard's chat reaches this broker
+    /// With TLS, a name in the certificate by which the dashboard's chat and the gateway reach this broker
     #[arg(long, value_name = "HOST", value_parser = Host::parse)]
     tls_name: Option<Host>,
     #[command(flatten)]
     dashboard: Listener,
+    #[command(flatten)]
+    gateway: EmbeddedGateway,
 }
 
 /// Serve the dashboard for a broker that runs elsewhere
@@ -79,10 +82,7 @@ impl Listener {
 impl BrokerCommand {
     pub async fn run(self, options: &Options) -> Result<()> {
         let mut signals = ShutdownSignals::listen()?;
-        // Each client takes three descriptors, and the usual soft limit is 1,024.
-        if let Err(cause) = rlimit::increase_nofile_limit(u64::MAX) {
-            tracing::warn!("cannot raise the limit on open files: {cause}");
-        }
+        raise_open_file_limit();
         let data_dir = self.data_dir.map_or_else(default_data_dir, Ok)?;
         let file = self.config.clone().unwrap_or_else(|| data_dir.join("broker.toml"));
         let is_needed = self.config.is_some() || file.try_exists().unwrap_or(true);
@@ -97,24 +97,28 @@ impl BrokerCommand {
         let broker = BrokerBuilder::from(config).data_dir(&data_dir).start().await?;
         let dashboard = Dashboard::of(&broker).config_file(&file);
         let chat = chat.map(|chat| chat.to(&broker, options));
+        let gateway = self.gateway.start(&broker, chat.clone(), &data_dir, options).await?;
         let dashboard = chat.into_iter().fold(dashboard, DashboardBuilder::chat_through);
         let dashboard =
             options.admin_token.iter().cloned().fold(dashboard, DashboardBuilder::token);
         let dashboard = self.dashboard.start(dashboard, options).await?;
         let [data_dir, file] = [data_dir, file].map(|path| path.display().to_string());
         let link = dashboard.link();
-        announce(
-            [("broker", broker.url()), ("dashboard", link), ("data", data_dir), ("config", file)],
-            options,
-        )?;
+        let mut facts = vec![("broker", broker.url()), ("dashboard", link)];
+        facts.extend(gateway.as_ref().map(|gateway| ("gateway", gateway.url())));
+        facts.extend([("data", data_dir), ("config", file)]);
+        announce(&facts, options)?;
         signals.next().await;
+        if let Some(gateway) = gateway {
+            gateway.shutdown().await;
+        }
         drop(dashboard);
         broker.shutdown().await;
         Ok(())
     }
 }
 
-/// How the dashboard's chat gets into the broker beside it.
+/// How the dashboard's chat and the gateway get into the broker beside them.
 struct ChatAccess {
     tls_name: Option<Host>,
     login: Option<(String, String)>,
@@ -156,20 +160,27 @@ impl DashboardCommand {
         let mut signals = ShutdownSignals::listen()?;
         let dashboard =
             self.dashboard.start(DashboardBuilder::new(options.registry()?), options).await?;
-        announce([("dashboard", dashboard.link())], options)?;
+        announce(&[("dashboard", dashboard.link())], options)?;
         signals.next().await;
         Ok(())
     }
 }
 
-fn default_data_dir() -> Result<PathBuf> {
+/// Each client or stream takes up to three descriptors, and the usual soft limit is 1,024.
+pub(super) fn raise_open_file_limit() {
+    if let Err(cause) = rlimit::increase_nofile_limit(u64::MAX) {
+        tracing::warn!("cannot raise the limit on open files: {cause}");
+    }
+}
+
+pub(super) fn default_data_dir() -> Result<PathBuf> {
     let platform = etcetera::base_strategy::choose_native_strategy();
     Ok(platform.context("there is no home directory: give --data-dir")?.data_dir().join("a2actl"))
 }
 
-fn announce<const N: usize>(facts: [(&str, String); N], options: &Options) -> Result<()> {
+pub(super) fn announce(facts: &[(&str, String)], options: &Options) -> Result<()> {
     if options.wants_json() {
-        let facts = facts.map(|(name, value)| (name.to_owned(), Value::from(value)));
+        let facts = facts.iter().map(|(name, value)| (name.to_string(), Value::from(&**value)));
         return print_json(&Map::from_iter(facts));
     }
     facts.iter().try_for_each(|(name, value)| print(format_args!("{name:<10} {value}")))

@@ -6,6 +6,7 @@ mod broker;
 mod calls;
 mod cards;
 mod chat_panel;
+mod gateway;
 mod limits;
 mod new;
 mod operators;
