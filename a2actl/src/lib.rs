@@ -10,11 +10,13 @@
 //! # }
 //! ```
 
+mod bridge;
 mod caller;
 mod card_file;
 mod cli;
 mod dashboard;
 mod gateway;
+mod relayed_card;
 mod source;
 mod status_note;
 

@@ -94,9 +94,14 @@ fn caller(options: &Options) -> Caller {
 }
 
 fn caller_from(builder: ClientBuilder, options: &Options) -> Caller {
+    Caller::new(client_settings(builder, options), options.token.clone())
+}
+
+/// Adds the global options, but for the token.
+pub(super) fn client_settings(builder: ClientBuilder, options: &Options) -> ClientBuilder {
     let builder = options.timeout.into_iter().fold(builder, ClientBuilder::timeout);
     let builder = if options.trust_broker { builder.trust_broker() } else { builder };
-    Caller::new(options.ca.iter().fold(builder, ClientBuilder::ca_file), options.token.clone())
+    options.ca.iter().fold(builder, ClientBuilder::ca_file)
 }
 
 fn registry(options: &Options) -> Result<Source> {

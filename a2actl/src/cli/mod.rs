@@ -1,6 +1,7 @@
 //! The command line.
 
 mod agent;
+mod bridge;
 mod callers;
 mod card;
 mod chat;
@@ -53,6 +54,7 @@ enum Command {
     Broker(serve::BrokerCommand),
     Dashboard(serve::DashboardCommand),
     Gateway(gateway::GatewayCommand),
+    Bridge(bridge::BridgeCommand),
     #[command(subcommand)]
     Registry(registry::RegistryCommand),
     #[command(subcommand)]
@@ -97,8 +99,14 @@ fn describe(error: &anyhow::Error) -> String {
 
 impl Command {
     async fn run_in_time(self, options: &Options) -> Result<()> {
-        let is_open_ended =
-            matches!(self, Self::Broker(_) | Self::Dashboard(_) | Self::Gateway(_) | Self::Chat(_));
+        let is_open_ended = matches!(
+            self,
+            Self::Broker(_)
+                | Self::Dashboard(_)
+                | Self::Gateway(_)
+                | Self::Bridge(_)
+                | Self::Chat(_)
+        );
         // A task of its own, since the command may be blocked on its input or its output.
         let mut deadline = JoinSet::<()>::new();
         if let Some(limit) = options.timeout.filter(|_| !is_open_ended) {
@@ -117,6 +125,7 @@ impl Command {
             Self::Broker(command) => command.run(options).await,
             Self::Dashboard(command) => command.run(options).await,
             Self::Gateway(command) => command.run(options).await,
+            Self::Bridge(command) => command.run(options).await,
             Self::Registry(command) => command.run(options).await,
             Self::Card(command) => command.run(options).await,
             Self::Send(command) => command.run(options).await,

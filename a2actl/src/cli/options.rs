@@ -59,7 +59,7 @@ enum Format {
     Json,
 }
 
-fn seconds(text: &str) -> Result<Duration, &'static str> {
+pub(super) fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
     let duration = seconds.and_then(|seconds| Duration::try_from_secs_f32(seconds).ok());
     // The upper limit keeps deadlines from overflowing.

@@ -8,6 +8,8 @@ use a2akit_core::{AgentCard, AgentExtension, AgentSkill, PROGRESS_EXTENSION};
 use a2akit_mqtt_registry::AgentEntry;
 use a2akit_mqtt_registry::calls::POOL_EXTENSION;
 
+use crate::relayed_card::without_direct_access;
+
 /// Whether an extension works through the gateway.
 ///
 /// An operator's would show one caller the tasks of all. A pool's would put a task on another agent
@@ -60,18 +62,4 @@ fn all_modes<'a>(
         all.extend(modes.iter().cloned());
     }
     all
-}
-
-fn without_direct_access(mut card: AgentCard) -> AgentCard {
-    card.supported_interfaces.clear();
-    card.security_schemes.clear();
-    card.security_requirements.clear();
-    for skill in &mut card.skills {
-        skill.security_requirements.clear();
-    }
-    // The client follows an agent that does not stream by polling it.
-    card.capabilities.streaming = Some(true);
-    // The agent would post its own ids, which mean nothing to the caller.
-    card.capabilities.push_notifications = Some(false);
-    card
 }

@@ -2,6 +2,7 @@
 
 mod admin_api;
 mod answers;
+mod bridge;
 mod broker;
 mod calls;
 mod cards;
