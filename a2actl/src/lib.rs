@@ -16,6 +16,7 @@ mod card_file;
 mod cli;
 mod dashboard;
 mod gateway;
+mod mcp;
 mod relayed_card;
 mod source;
 mod status_note;

@@ -68,6 +68,15 @@ impl RunningAgent {
         self.local().as_caller(caller).client()
     }
 
+    /// Finds the caller by this agent's authenticators, for [further routes](A2AServer::routes).
+    ///
+    /// # Errors
+    ///
+    /// No authenticator admits these headers.
+    pub async fn authenticate(&self, headers: &http::HeaderMap) -> Result<crate::Caller, A2AError> {
+        self.endpoint.authenticate(headers).await
+    }
+
     /// The agent that is mounted on this server under `name`.
     pub fn mounted(&self, name: &str) -> Option<Self> {
         let endpoint = self.host().site.agents.get(name)?;

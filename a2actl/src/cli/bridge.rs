@@ -74,8 +74,7 @@ impl BridgeCommand {
                 token: options.token.clone(),
             }],
         };
-        // This finds a mistake now, and not when the first agent answers.
-        self.callers.authenticators(options)?;
+        self.callers.check(options)?;
         let configure = |server: A2AServer| {
             let server = if self.allow_anonymous { server.allow_anonymous() } else { server };
             self.callers.guard(server, options)

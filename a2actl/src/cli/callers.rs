@@ -1,7 +1,7 @@
 //! The options that say who may call a server of a2actl's.
 
 use a2akit_core::Secret;
-use a2akit_server::{A2AServer, Authenticator, BearerTokens, JwtAuthenticator};
+use a2akit_server::{A2AServer, BearerTokens, JwtAuthenticator};
 use anyhow::{Context, Result};
 use clap::Args;
 
@@ -33,16 +33,10 @@ impl CallerOptions {
         Ok(server)
     }
 
-    /// The same authenticators, for a route that the server does not guard.
-    pub fn authenticators(&self, options: &Options) -> Result<Vec<Box<dyn Authenticator>>> {
-        let mut all: Vec<Box<dyn Authenticator>> = Vec::new();
-        if let Some(tokens) = self.tokens()? {
-            all.push(Box::new(tokens));
-        }
-        if let Some(jwts) = self.jwts(options)? {
-            all.push(Box::new(jwts));
-        }
-        Ok(all)
+    /// Finds a mistake in the options before there is a server to guard.
+    pub fn check(&self, options: &Options) -> Result<()> {
+        self.tokens()?;
+        self.jwts(options).map(drop)
     }
 
     fn tokens(&self) -> Result<Option<BearerTokens>> {

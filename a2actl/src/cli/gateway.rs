@@ -1,28 +1,24 @@
-//! `a2actl gateway`, and the gateway of `a2actl broker --gateway`.
+//! `a2actl gateway`, `a2actl mcp`, and the gateway of `a2actl broker --gateway`.
 
-use std::io::Write;
 use std::net::{IpAddr, SocketAddr};
 use std::path::{Path, PathBuf};
 
 use a2akit_broker::Broker;
-use a2akit_client::A2AClient;
-use a2akit_core::Secret;
 use a2akit_core::urls::is_loopback;
 use a2akit_mqtt_registry::{BrokerOptions, Directory};
-use a2akit_server::{A2AServer, AddressGuard, Rate, ServerHandle, ShutdownSignals};
+use a2akit_server::{A2AServer, Rate, ServerHandle, ShutdownSignals};
 use anyhow::{Context, Result};
 use clap::Args;
-use url::{Host, Url};
+use url::Url;
 use uuid::Uuid;
 
-use super::callers::{CallerOptions, named_secret};
-use super::files;
+use super::callers::CallerOptions;
 use super::options::Options;
-use super::serve::{announce, default_data_dir, raise_open_file_limit};
+use super::serve::{announce, raise_open_file_limit};
+use super::upstream::UpstreamOptions;
 use crate::dashboard::CHAT_UNIT;
-use crate::gateway::{Gateway, IdKey, Search, Upstream};
-
-const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.0/8", "::1"];
+use crate::gateway::{Gateway, Search};
+use crate::mcp;
 
 /// Give every agent and skill on the broker a URL that any A2A client can call
 #[derive(Args)]
@@ -45,6 +41,17 @@ pub(super) struct GatewayCommand {
     data_dir: Option<PathBuf>,
     #[command(flatten)]
     settings: Settings,
+}
+
+/// Offer the agents on the broker as MCP tools, on standard input and output
+#[derive(Args)]
+#[command(after_help = "Example:\n  a2actl mcp --broker mqtt://localhost:1883")]
+pub(super) struct McpCommand {
+    /// Where the key for ids is kept [default: a2actl in the platform's data directory]
+    #[arg(long, value_name = "DIR", env = "A2ACTL_DATA_DIR")]
+    data_dir: Option<PathBuf>,
+    #[command(flatten)]
+    agents: UpstreamOptions,
 }
 
 #[derive(Args)]
@@ -70,22 +77,14 @@ pub(super) struct EmbeddedGateway {
 struct Settings {
     #[command(flatten)]
     callers: CallerOptions,
+    #[command(flatten)]
+    agents: UpstreamOptions,
     /// The URL by which callers reach the gateway, if not by its own address
     #[arg(long, value_name = "URL")]
     public_url: Option<Url>,
-    /// A network or host that agents may be on although it is not public, as 10.0.0.0/8 (repeats)
-    #[arg(long, value_name = "NETWORK", value_delimiter = ',', value_parser = network_or_host)]
-    allow_network: Vec<String>,
-    /// The gateway's bearer token for the agents under an address prefix, or at an origin (repeats)
-    #[arg(long, value_name = "SCOPE=SECRET", value_delimiter = ',')]
-    #[arg(env = "A2ACTL_AGENT_TOKEN", hide_env_values = true)]
-    agent_token: Vec<Secret>,
     /// Pass each caller's own Authorization on to the agents under this address prefix (repeats)
     #[arg(long, value_name = "PREFIX", value_delimiter = ',')]
     forward_credentials: Vec<String>,
-    /// The secret that signs task ids, the same for all replicas [default: gateway.key in DIR]
-    #[arg(long, value_name = "SECRET", env = "A2ACTL_ID_KEY", hide_env_values = true)]
-    id_key: Option<Secret>,
     /// How often each caller may send a message, as 10/s, 60/min or 1000/h
     #[arg(long, value_name = "N/min")]
     rate_limit: Option<Rate>,
@@ -101,7 +100,7 @@ struct Settings {
     /// Serve Prometheus metrics at /metrics to whoever has this bearer token
     #[cfg(feature = "prometheus")]
     #[arg(long, value_name = "SECRET", env = "A2ACTL_METRICS_TOKEN", hide_env_values = true)]
-    metrics_token: Option<Secret>,
+    metrics_token: Option<a2akit_core::Secret>,
 }
 
 /// What differs between a gateway of its own and a broker's.
@@ -130,6 +129,15 @@ impl GatewayCommand {
         signals.next().await;
         gateway.shutdown().await;
         Ok(())
+    }
+}
+
+impl McpCommand {
+    pub async fn run(self, options: &Options) -> Result<()> {
+        let broker = options.broker();
+        let upstream = self.agents.upstream(broker.is_loopback(), Vec::new(), options)?;
+        let key = self.agents.key(self.data_dir)?;
+        mcp::serve_stdio(Gateway::new(Directory::connect(broker).await?, upstream, key)).await
     }
 }
 
@@ -162,45 +170,23 @@ impl Settings {
     async fn start(self, placement: Placement, options: &Options) -> Result<ServerHandle> {
         let is_on_loopback = placement.address.ip().to_canonical().is_loopback()
             && self.public_url.as_ref().is_none_or(is_loopback);
-        let upstream = self.upstream(is_on_loopback && placement.is_broker_on_loopback, options)?;
-        let key = match &self.id_key {
-            Some(secret) => IdKey::new(secret.expose())?,
-            None => stored_key(&placement.data_dir.map_or_else(default_data_dir, Ok)?)?,
-        };
+        let allows_loopback = is_on_loopback && placement.is_broker_on_loopback;
+        let forwarded_scopes = self.forward_credentials.clone();
+        let upstream = self.agents.upstream(allows_loopback, forwarded_scopes, options)?;
+        let key = self.agents.key(placement.data_dir)?;
         let directory = Directory::connect(placement.broker).await?;
         let search = Search {
             directory: directory.clone(),
-            authenticators: self.callers.authenticators(options)?,
             public_url: self.public_url.as_ref().map(Url::to_string),
             has_tls: self.tls_cert.is_some(),
         };
+        let gateway = Gateway::new(directory, upstream, key);
+        let routes = gateway.guard(search.routes().merge(mcp::routes(gateway.clone())));
         let configure = |server: A2AServer| {
             let server = if placement.allows_anonymous { server.allow_anonymous() } else { server };
-            self.apply(server.routes(search.routes()), options)
+            self.apply(server.routes(routes), options)
         };
-        Gateway::new(directory, upstream, key).start(placement.address, configure).await
-    }
-
-    fn upstream(&self, allows_loopback: bool, options: &Options) -> Result<Upstream> {
-        let mut client = A2AClient::builder();
-        if options.trust_broker {
-            client = client.trust_broker();
-        }
-        for option in &self.agent_token {
-            let (scope, token) =
-                named_secret(option).context("--agent-token takes SCOPE=SECRET")?;
-            client = client.bearer_token(scope, token);
-        }
-        let mut allowed = self.allow_network.clone();
-        if allows_loopback {
-            allowed.extend(LOOPBACK.map(str::to_owned));
-        }
-        let authorities = match &options.ca {
-            Some(file) => reqwest::Certificate::from_pem_bundle(&files::read(file)?)?,
-            None => Vec::new(),
-        };
-        let guard = AddressGuard::new(allowed).setting("--allow-network");
-        Ok(Upstream::new(client, guard, authorities, self.forward_credentials.clone())?)
+        gateway.start(placement.address, configure).await
     }
 
     fn apply(&self, server: A2AServer, options: &Options) -> Result<A2AServer> {
@@ -222,30 +208,4 @@ impl Settings {
         }
         Ok(server)
     }
-}
-
-fn network_or_host(text: &str) -> Result<String, &'static str> {
-    let is_address = text.parse::<ipnet::IpNet>().is_ok() || text.parse::<IpAddr>().is_ok();
-    if is_address || Host::parse(text).is_ok() {
-        return Ok(text.to_owned());
-    }
-    Err("write a network such as 10.0.0.0/8, an IP address, or a host name with no port")
-}
-
-/// The key in the data directory, which the first start makes, so that ids outlive a restart.
-fn stored_key(data_dir: &Path) -> Result<IdKey> {
-    let path = data_dir.join("gateway.key");
-    let read_or_create = || -> Result<IdKey> {
-        if !path.try_exists()? {
-            std::fs::create_dir_all(data_dir)?;
-            let mut file = std::fs::File::options();
-            #[cfg(unix)]
-            std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
-            let mut file = file.write(true).create_new(true).open(&path)?;
-            writeln!(file, "{}{}", Uuid::new_v4().simple(), Uuid::new_v4().simple())?;
-            file.sync_all()?;
-        }
-        Ok(IdKey::new(&std::fs::read_to_string(&path)?)?)
-    };
-    read_or_create().with_context(|| format!("{} cannot be used; see --id-key", path.display()))
 }

@@ -16,6 +16,7 @@ mod serve;
 mod steps;
 mod task;
 mod transcript;
+mod upstream;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -55,6 +56,7 @@ enum Command {
     Dashboard(serve::DashboardCommand),
     Gateway(gateway::GatewayCommand),
     Bridge(bridge::BridgeCommand),
+    Mcp(gateway::McpCommand),
     #[command(subcommand)]
     Registry(registry::RegistryCommand),
     #[command(subcommand)]
@@ -105,6 +107,7 @@ impl Command {
                 | Self::Dashboard(_)
                 | Self::Gateway(_)
                 | Self::Bridge(_)
+                | Self::Mcp(_)
                 | Self::Chat(_)
         );
         // A task of its own, since the command may be blocked on its input or its output.
@@ -126,6 +129,7 @@ impl Command {
             Self::Dashboard(command) => command.run(options).await,
             Self::Gateway(command) => command.run(options).await,
             Self::Bridge(command) => command.run(options).await,
+            Self::Mcp(command) => command.run(options).await,
             Self::Registry(command) => command.run(options).await,
             Self::Card(command) => command.run(options).await,
             Self::Send(command) => command.run(options).await,

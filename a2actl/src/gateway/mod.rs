@@ -5,7 +5,7 @@
 //! | Module | Job |
 //! |---|---|
 //! | `mounts`, `cards` | The URLs and their cards, as the directory changes |
-//! | `search` | The list at `/agents` |
+//! | `search`, `guard` | The list at `/agents`, and who may use the routes that are no agent's |
 //! | `relay` | The handler: which agent gets a call, and the call itself |
 //! | `upstream` | Clients for agents, with the address guard and the credentials |
 //! | `ids`, `errors` | What a caller sees of an agent's ids and errors |
@@ -14,6 +14,7 @@
 
 mod cards;
 mod errors;
+mod guard;
 mod ids;
 mod mounts;
 mod relay;
@@ -21,18 +22,21 @@ mod search;
 mod upstream;
 
 use std::net::SocketAddr;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
+use a2akit_client::A2AClient;
 use a2akit_core::{A2AError, AgentCard, ErrorKind, Request};
-use a2akit_mqtt_registry::Directory;
-use a2akit_server::{A2AServer, CallInfo, Handler, Limits, Reply, ServerHandle};
+use a2akit_mqtt_registry::{AgentAddress, Directory};
+use a2akit_server::{
+    A2AServer, CallInfo, Caller, Handler, Limits, Reply, RunningAgent, ServerHandle,
+};
 use async_trait::async_trait;
 use tokio::sync::watch;
 
 pub(crate) use self::ids::IdKey;
 use self::mounts::Mounts;
-pub(crate) use self::search::Search;
+use self::relay::{Relay, Target};
+pub(crate) use self::search::{Search, find_agents};
 pub(crate) use self::upstream::Upstream;
 
 /// What the handlers of all URLs share.
@@ -42,13 +46,36 @@ pub(crate) struct Gateway {
     key: IdKey,
     /// Each call in progress holds a receiver, so that a shutdown can wait for the last.
     open_calls: watch::Sender<()>,
-    has_mounted_agents: AtomicBool,
+    /// Is set once the agents are mounted, and never in a gateway that has no port.
+    root: OnceLock<RunningAgent>,
 }
 
 impl Gateway {
     pub fn new(directory: Directory, upstream: Upstream, key: IdKey) -> Arc<Self> {
         let open_calls = watch::Sender::new(());
-        Arc::new(Self { directory, upstream, key, open_calls, has_mounted_agents: false.into() })
+        Arc::new(Self { directory, upstream, key, open_calls, root: OnceLock::new() })
+    }
+
+    pub fn directory(&self) -> &Directory {
+        &self.directory
+    }
+
+    /// A client whose calls go as those of `caller` to the agent's URL do, rate limit included.
+    pub async fn client(
+        self: &Arc<Self>,
+        address: &AgentAddress,
+        caller: Caller,
+    ) -> Result<A2AClient, A2AError> {
+        let target = Target::Agent(address.clone());
+        let agent = match self.root.get() {
+            Some(root) => root.mounted(&target.path()).map(|agent| agent.local()),
+            None => self.directory.get(address).map(|agent| {
+                let relay = Relay { gateway: self.clone(), target };
+                A2AServer::from_handler(relay, cards::of_agent(&agent)).local()
+            }),
+        };
+        let agent = agent.ok_or_else(|| crate::source::not_registered(address))?;
+        A2AClient::builder().retries(0).resolve(agent.as_caller(caller)).await
     }
 
     /// Starts serving. `configure` adds the server's settings, which every URL then has.
@@ -79,7 +106,7 @@ impl Handler for Root {
     }
 
     fn is_ready(&self) -> bool {
-        self.0.has_mounted_agents.load(Relaxed)
+        self.0.root.get().is_some()
     }
 
     async fn shutdown(&self) {

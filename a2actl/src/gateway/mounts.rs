@@ -2,7 +2,6 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use a2akit_core::{A2AError, AgentCard};
 use a2akit_mqtt_registry::{AgentAddress, DirectoryEvent, Query};
@@ -34,7 +33,7 @@ impl Mounts {
         let mut changes =
             self.gateway.directory.watch(Query::all()).ready_chunks(CHANGES_PER_BATCH);
         self.update(present.iter().map(|agent| agent.address.clone()).collect()).await;
-        self.gateway.has_mounted_agents.store(true, Relaxed);
+        _ = self.gateway.root.set(self.root.clone());
         _ = mounted.send(());
 
         while let Some(batch) = changes.next().await {

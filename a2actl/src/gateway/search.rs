@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
+use a2akit_core::{A2AError, ErrorKind};
 use a2akit_mqtt_registry::{AgentEntry, AgentStatus, Directory, Query};
-use a2akit_server::Authenticator;
 use axum::extract::{self, State};
-use axum::http::header::{HOST, WWW_AUTHENTICATE};
+use axum::http::header::HOST;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::guard::refusal;
 use super::relay::Target;
 
 /// Each word is looked for in every card.
@@ -21,8 +21,6 @@ const MAX_WORDS: usize = 32;
 
 pub(crate) struct Search {
     pub directory: Directory,
-    /// The server's own do not guard further routes. With none, anyone may search.
-    pub authenticators: Vec<Box<dyn Authenticator>>,
     pub public_url: Option<String>,
     pub has_tls: bool,
 }
@@ -38,20 +36,6 @@ struct Filter {
 impl Search {
     pub fn routes(self) -> Router {
         Router::new().route("/agents", get(list)).with_state(Arc::new(self))
-    }
-
-    /// The response for a caller whom no authenticator admits.
-    async fn refusal(&self, headers: &HeaderMap) -> Option<Response> {
-        let mut refusal = None;
-        for authenticator in &self.authenticators {
-            let error = authenticator.authenticate(headers).await.err()?;
-            let status = StatusCode::from_u16(error.kind().http_status());
-            let challenge = [(WWW_AUTHENTICATE, authenticator.challenge())];
-            let body = Json(json!({"error": {"message": error.message()}}));
-            let status = status.unwrap_or(StatusCode::UNAUTHORIZED);
-            refusal = Some((status, challenge, body).into_response());
-        }
-        refusal
     }
 
     fn base_url(&self, request: &Parts) -> String {
@@ -70,24 +54,30 @@ async fn list(
     extract::Query(filter): extract::Query<Filter>,
     request: Parts,
 ) -> Response {
-    if let Some(refusal) = search.refusal(&request.headers).await {
-        return refusal;
-    }
-    let words = filter.q.to_lowercase();
+    let agents = match find_agents(&search.directory, &filter.q, filter.skill) {
+        Ok(agents) => agents,
+        Err(error) => return refusal(&error),
+    };
+    let base_url = search.base_url(&request);
+    let found: Vec<Value> = agents.iter().map(|agent| summary(agent, &base_url)).collect();
+    Json(found).into_response()
+}
+
+/// The agents that are not offline, have the skill, and have all of the words in their cards.
+pub(crate) fn find_agents(
+    directory: &Directory,
+    words: &str,
+    skill: Option<String>,
+) -> Result<Vec<Arc<AgentEntry>>, A2AError> {
+    let words = words.to_lowercase();
     let words: Vec<&str> = words.split_whitespace().collect();
     if words.len() > MAX_WORDS {
-        let problem = format!("q is over the limit of {MAX_WORDS} words");
-        return (StatusCode::BAD_REQUEST, Json(json!({"error": {"message": problem}})))
-            .into_response();
+        let problem = format!("the search is over the limit of {MAX_WORDS} words");
+        return Err(A2AError::new(ErrorKind::InvalidParams, problem));
     }
-    let base_url = search.base_url(&request);
-    let agents = search.directory.list(&filter.skill.map_or_else(Query::all, Query::skill));
-    let found: Vec<Value> = agents
-        .iter()
-        .filter(|agent| agent.likely_status() != AgentStatus::Offline && mentions(agent, &words))
-        .map(|agent| summary(agent, &base_url))
-        .collect();
-    Json(found).into_response()
+    let mut agents = directory.list(&skill.map_or_else(Query::all, Query::skill));
+    agents.retain(|agent| agent.likely_status() != AgentStatus::Offline && mentions(agent, &words));
+    Ok(agents)
 }
 
 fn mentions(agent: &AgentEntry, words: &[&str]) -> bool {

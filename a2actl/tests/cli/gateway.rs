@@ -15,7 +15,7 @@ use crate::support::{AGENT, Shell, line_with};
 const CALLERS: &str = "--caller ann=token-of-ann,bob=token-of-bob";
 
 pub struct Gateway {
-    url: String,
+    pub url: String,
     process: Child,
 }
 

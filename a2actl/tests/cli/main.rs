@@ -9,6 +9,7 @@ mod cards;
 mod chat_panel;
 mod gateway;
 mod limits;
+mod mcp;
 mod new;
 mod operators;
 mod registry;
