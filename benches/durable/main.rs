@@ -3,6 +3,9 @@
 //! A run is 10 trivial steps, each synced before the next. We and Restate are called over HTTP. DBOS
 //! and LangGraph are libraries, and are called inside their own process.
 //!
+//! Restate asks GitHub for its latest release at each start, even with its telemetry off. To prevent
+//! that, run the built program in a network namespace that has only loopback.
+//!
 //! ```sh
 //! .ci/suites durable_peers
 //! cargo run --release -p a2akit-benches --example durable

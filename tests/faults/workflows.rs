@@ -90,13 +90,11 @@ async fn every_workflow_completes_under_its_first_id_and_repeats_no_finished_ste
 
 /// Sends the last text, which leads to all the others, and answers whatever is asked.
 async fn converse(client: &A2AClient, texts: &[String], answers: &[&str]) {
-    let mut chat = client.conversation();
     let mut message = Message::user(&texts[texts.len() - 1]);
     let (mut task_ids, mut seen) = (HashSet::new(), HashSet::new());
     let mut is_approved = false;
     let task = loop {
-        let mut events =
-            chat.stream(message).await.unwrap_or_else(|it| panic!("{texts:?}: {it:?}"));
+        let mut events = send(client, message).await;
         while let Some(event) = events.try_next().await.unwrap() {
             task_ids.extend(event.task_id().cloned());
             let id = match &event {
@@ -110,12 +108,12 @@ async fn converse(client: &A2AClient, texts: &[String], answers: &[&str]) {
             // A peer's approval does not pass up to its caller. Its operator goes to its task.
             if event.text().contains("operator") && texts.len() > 1 && !is_approved {
                 is_approved = true;
-                client.ask(approval_of(client, &texts[0]).await).await.unwrap();
+                drop(send(client, approval_of(client, &texts[0]).await).await);
             }
         }
         let task = events.into_task().unwrap();
         message = match task.state() {
-            TaskState::InputRequired => Message::user("forty-two"),
+            TaskState::InputRequired => Message::user("forty-two").task_id(&task.id),
             TaskState::AuthRequired => Approval::pending(&task)[0].approve(&task.id),
             _ => break task,
         };
@@ -123,6 +121,17 @@ async fn converse(client: &A2AClient, texts: &[String], answers: &[&str]) {
     assert_eq!(task.state(), TaskState::Completed, "{:#?}", client.get_task(&task.id).await);
     assert!(answers.contains(&&*task.text()), "{task:#?}");
     assert_eq!(task_ids.len(), 1, "{texts:?}");
+}
+
+/// A replica that was taken for dead may not know whether it stored a message. A repeat finds out.
+async fn send(client: &A2AClient, message: Message) -> EventStream {
+    let client = client.with_idempotency_key(Id::random().as_str());
+    loop {
+        match client.stream(message.clone()).await {
+            Err(error) if error.kind() == ErrorKind::OutcomeUnknown => continue,
+            sent => return sent.unwrap_or_else(|error| panic!("{message:?}: {error:?}")),
+        }
+    }
 }
 
 async fn approval_of(client: &A2AClient, text: &str) -> Message {

@@ -37,7 +37,16 @@ pub(super) async fn send(client: &A2AClient, message: &Message) -> Result<EventS
     let mut request = SendMessageRequest::new(message.clone());
     // A peer that does not stream then names a new task at once, too.
     request.configuration.return_immediately = message.task_id.is_none();
-    client.with_idempotency_key(message.message_id.as_str()).stream(request).await
+    let sent = client.with_idempotency_key(message.message_id.as_str()).stream(request).await;
+    sent.map_err(|error| {
+        // The peer cannot tell whether it has stored the task that it names, and a repeat finds that
+        // out. Through a broker this error also means that the peer has forgotten its keys.
+        let can_repeat = client.deduplicates_sends() && !client.interface().url.starts_with("mqtt");
+        if error.kind() == ErrorKind::OutcomeUnknown && can_repeat {
+            return A2AError::new(ErrorKind::ConnectionLost, error.message());
+        }
+        error
+    })
 }
 
 /// Whether the peer would take a first message that it already has for a repeat.
