@@ -49,7 +49,7 @@ async fn nothing_shown_is_lost_and_every_task_ends_once() {
     let (mut rng, faults) = settings();
     let began = Instant::now();
     let program = |_: &str| Program {
-        path: env!("CARGO_BIN_EXE_scripted-agent"),
+        path: env!("CARGO_BIN_EXE_scripted-agent").into(),
         options: vec!["--open-task-list".into(), "--allow-webhook-host=127.0.0.1".into()],
     };
 

@@ -14,7 +14,7 @@ use crate::LEASE;
 
 /// What a replica runs.
 pub struct Program {
-    pub path: &'static str,
+    pub path: PathBuf,
     pub options: Vec<String>,
 }
 
@@ -58,7 +58,7 @@ impl Replica {
     fn spawn(&mut self) {
         let port = self.reservation.local_addr().unwrap().port().to_string();
         let log = File::options().create(true).append(true).open(&self.log).unwrap();
-        let mut command = Command::new(self.program.path);
+        let mut command = Command::new(&self.program.path);
         command.env_clear().stderr(log).kill_on_drop(true);
         command.args(["--port", &port, "--store", &self.store]);
         command.args(["--lease", &format!("{}ms", LEASE.as_millis())]);

@@ -1,6 +1,7 @@
 //! The same faults, with workflows that call each other through a broker's directory.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -34,8 +35,10 @@ async fn every_workflow_completes_under_its_first_id_and_repeats_no_finished_ste
     let (broker, folder) =
         (Broker::start("127.0.0.1:0").await.unwrap(), tempfile::tempdir().unwrap());
     let effects = folder.path().join("effects");
+    let program = Path::new(env!("CARGO_BIN_EXE_scripted-agent")).with_file_name("examples/steps");
+    assert!(program.exists(), "run `cargo build --workspace --example steps` first");
     let cluster = Cluster::start(|balancer_url| Program {
-        path: env!("CARGO_BIN_EXE_steps-agent"),
+        path: program.clone(),
         options: vec![
             format!("--broker={}", broker.url()),
             format!("--public-url={balancer_url}"),

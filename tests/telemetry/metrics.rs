@@ -77,14 +77,13 @@ async fn calls_states_and_streams_are_counted(way: Way) {
     client.cancel_task(&task_id).await.unwrap();
     chunks(&mut held).await.unwrap();
 
-    // Over MQTT, a client first asks for a sign of life.
-    let probes = f64::from(way.is_mqtt());
+    // Over MQTT a client first sends a probe, which is not a call.
     let figures: &[(_, &[_], _)] = &[
-        ("a2a_calls_total", &[way.0], 10.0 + probes),
+        ("a2a_calls_total", &[way.0], 10.0),
         ("a2a_calls_total", &["SendMessage", "OK"], 6.0),
         ("a2a_calls_total", &["SendStreamingMessage", "OK"], 2.0),
-        ("a2a_calls_total", &["GetTask", "TASK_NOT_FOUND"], 1.0 + probes),
-        ("a2a_call_duration_seconds_count", &[], 10.0 + probes),
+        ("a2a_calls_total", &["GetTask", "TASK_NOT_FOUND"], 1.0),
+        ("a2a_call_duration_seconds_count", &[], 10.0),
         ("a2a_call_duration_seconds_bucket", &["SendMessage", "+Inf"], 6.0),
         ("a2a_turn_duration_seconds_count", &[], 8.0),
         ("a2a_task_states_total", &["completed"], 3.0),
