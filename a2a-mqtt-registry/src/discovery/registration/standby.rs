@@ -38,14 +38,20 @@ impl StandbyMonitor<'_> {
         let quiet_time = SETTLE_TIME.mul_f32(shortest + fastrand::f32() / 2.0);
         let mut free_at = Some(Instant::now() + quiet_time);
         let mut broker_sets_status = false;
+        let mut has_seen_change = false;
         loop {
             let message = match free_at {
                 Some(deadline) => match self.connection.receive_before(deadline).await? {
                     Some(message) => message,
                     None => return Ok(()),
                 },
-                None => self.next_change(broker_sets_status).await?,
+                None => self.next_change(broker_sets_status, &mut has_seen_change).await?,
             };
+            // A will can overtake the retained card that it replaces, which is then out of date.
+            if message.retain && has_seen_change {
+                continue;
+            }
+            has_seen_change |= !message.retain;
             broker_sets_status = Presence::of(&message).source == Some(StatusSource::Broker);
             let is_outdated = held_since.is_some_and(|since| predates(&message, since));
             if self.is_held(&message) && !is_outdated {
@@ -90,11 +96,18 @@ impl StandbyMonitor<'_> {
     }
 
     /// EMQX sets a card's status as it delivers it, and sends nothing when the agent says goodbye.
-    async fn next_change(&mut self, broker_sets_status: bool) -> Result<Publish, A2AError> {
+    async fn next_change(
+        &mut self,
+        broker_sets_status: bool,
+        has_seen_change: &mut bool,
+    ) -> Result<Publish, A2AError> {
         loop {
             match timeout(REREAD_INTERVAL, self.connection.receive()).await {
                 Ok(message) => return message,
-                Err(_) if broker_sets_status => self.read_card().await?,
+                Err(_) if broker_sets_status => {
+                    *has_seen_change = false;
+                    self.read_card().await?;
+                }
                 Err(_) => {}
             }
         }
