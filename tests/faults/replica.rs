@@ -6,7 +6,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use a2akit_tests::soon;
-use tokio::net::{TcpSocket, TcpStream};
+use tokio::net::TcpSocket;
 use tokio::process::{Child, Command};
 use tokio::time::sleep;
 
@@ -40,12 +40,14 @@ impl Replica {
         format!("http://{}", self.reservation.local_addr().unwrap())
     }
 
-    /// Waits until it listens. It exits if the database is down, and is then started again.
+    /// Waits until it answers. It exits if the database is down, also after it has begun to listen,
+    /// and is then started again.
     pub async fn start(&mut self) {
-        let address = self.reservation.local_addr().unwrap();
+        let http = reqwest::Client::builder().no_proxy().build().unwrap();
+        let probe = format!("{}/healthz", self.url());
         self.spawn();
         soon(async {
-            while TcpStream::connect(address).await.is_err() {
+            while http.get(&probe).send().await.is_err() {
                 sleep(Duration::from_millis(50)).await;
                 if self.has_exited() {
                     self.spawn();
